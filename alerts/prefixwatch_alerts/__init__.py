@@ -1,0 +1,1 @@
+"""Generates the Prometheus rules and Alertmanager routes. Private: use `prefixwatch generate`."""

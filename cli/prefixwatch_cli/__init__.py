@@ -1,0 +1,1 @@
+"""The `prefixwatch` command. Private: use the command."""

@@ -1,0 +1,28 @@
+"""`prefixwatch generate`"""
+
+import argparse
+from pathlib import Path
+
+from prefixwatch._errors import UserError
+from prefixwatch._settings import load_settings
+from prefixwatch_alerts._files import alert_files
+from prefixwatch_dashboards._files import dashboard_files
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the folder to write to")
+    parser.add_argument("--config", type=Path, metavar="FILE", help="the settings (default: ./prefixwatch.toml)")
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    settings = load_settings(arguments.config)
+    files = alert_files(settings) | {f"dashboards/{name}": text for name, text in dashboard_files(settings).items()}
+    try:
+        for name, text in files.items():
+            path = arguments.out / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text, encoding="utf-8")
+            print(path)
+    except OSError as error:
+        raise UserError(f"cannot write {error.filename}: {error.strerror}") from None
+    return 0

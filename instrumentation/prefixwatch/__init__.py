@@ -1,0 +1,1 @@
+"""Per-route prompt-cache outcomes for an unchanged service."""

@@ -1,0 +1,152 @@
+"""Every metric name, label name and fixed label value. The rule and dashboard generators import them."""
+
+from enum import StrEnum
+from typing import Literal, NamedTuple
+
+OTHER = "other"
+UNKNOWN = "unknown"
+
+PrefixClass = Literal["shared", "tenant", "session", "document", "unknown"]
+
+
+class Outcome(StrEnum):
+    HIT = "hit"
+    MISS_WRITE = "miss_write"
+    MISS_NOCACHE = "miss_nocache"
+    INELIGIBLE = "ineligible"
+    UNKNOWN = "unknown"
+    ERROR = "error"
+
+
+MISSES = (Outcome.MISS_WRITE, Outcome.MISS_NOCACHE)
+ELIGIBLE = (Outcome.HIT, *MISSES)
+WITH_USAGE = (*ELIGIBLE, Outcome.INELIGIBLE)
+
+
+class TokenKind(StrEnum):
+    """Disjoint: the first three sum to the whole input."""
+
+    READ = "read"
+    WRITE = "write"
+    UNCACHED = "uncached"
+    OUTPUT = "output"
+
+
+class PriceKind(StrEnum):
+    READ = "read"
+    WRITE = "write"
+    LONG_WRITE = "long_write"  # absent where the model has only one TTL
+    UNCACHED = "uncached"
+    OUTPUT = "output"
+
+
+class Reason(StrEnum):
+    """Where several fit, the first wins."""
+
+    BELOW_MINIMUM = "below_minimum"
+    NOT_STORED = "not_stored"
+    CONCURRENT_WRITE = "concurrent_write"
+    EXPIRED = "expired"
+    LOOKBACK_EXCEEDED = "lookback_exceeded"
+    STABLE_PREFIX_MISSED = "stable_prefix_missed"
+    SETTINGS_CHANGED = "settings_changed"
+    MODEL_CHANGED = "model_changed"
+    TOOLS_CHANGED = "tools_changed"
+    SYSTEM_CHANGED = "system_changed"
+    HISTORY_CHANGED = "history_changed"
+    MARKER_AFTER_VARYING_CONTENT = "marker_after_varying_content"
+    FIRST_SEEN = "first_seen"
+
+
+FIXES = {
+    Reason.BELOW_MINIMUM: "The marked prefix is under the model's minimum: lengthen it or remove the marker.",
+    Reason.NOT_STORED: "Long enough, yet not stored: check that no proxy or gateway drops the marker.",
+    Reason.CONCURRENT_WRITE: "Parallel cold requests all write: send one first, then fan out.",
+    Reason.EXPIRED: "Reuses are further apart than the TTL: use the longer TTL or keep the prefix warm.",
+    Reason.LOOKBACK_EXCEEDED: "Too many blocks were appended at once: add a marker where the last turn ended.",
+    Reason.STABLE_PREFIX_MISSED: "The prompt is stable: check routing, workspace, region and eviction.",
+    Reason.SETTINGS_CHANGED: "Keep thinking, effort, tool choice and the cache key the same between calls.",
+    Reason.MODEL_CHANGED: "Each model has its own cache: keep a conversation on one model.",
+    Reason.TOOLS_CHANGED: "Send the same tools in the same order, with the same JSON key order.",
+    Reason.SYSTEM_CHANGED: "Move whatever varies out of the system prompt, to after the last marker.",
+    Reason.HISTORY_CHANGED: "Only append to the history, or edit and trim it in rare, large steps.",
+    Reason.MARKER_AFTER_VARYING_CONTENT: "Put a marker at the end of the stable part, before what varies.",
+    Reason.FIRST_SEEN: "New content with nothing to compare it to: check whether this traffic repeats at all.",
+}
+
+
+class Gap(StrEnum):
+    """The shortest of the model's TTLs that spans the time since a prefix was last used."""
+
+    SHORT_TTL = "short_ttl"
+    LONG_TTL = "long_ttl"
+    NO_TTL = "no_ttl"
+
+
+SHORT_TTLS = ("5m", "30m")
+LONG_TTLS = ("1h", "12h")
+
+
+class Metric(NamedTuple):
+    name: str
+    labels: tuple[str, ...]
+    help: str
+
+    @property
+    def is_counter(self) -> bool:
+        return self.name.endswith("_total")
+
+
+_MODEL = ("provider", "route", "model")
+
+REQUESTS = Metric(
+    "prompt_cache_requests_total", (*_MODEL, "tenant", "prefix_class", "outcome"), "Requests by cache outcome."
+)
+TOKENS = Metric("prompt_cache_tokens_total", (*_MODEL, "prefix_class", "outcome", "kind"), "Tokens by disjoint kind.")
+MISS_REASONS = Metric(
+    "prompt_cache_miss_reasons_total", (*_MODEL, "reason"), "Misses, and hits that read too little, by likely cause."
+)
+PROVIDER_MISS_REASONS = Metric(
+    "prompt_cache_provider_miss_reasons_total", (*_MODEL, "reason"), "Misses by the cause that the provider gave."
+)
+COST = Metric("prompt_cache_cost_usd_total", (*_MODEL, "tenant"), "Cost of the priced requests.")
+LIST_COST = Metric(
+    "prompt_cache_list_cost_usd_total", (*_MODEL, "tenant"), "What the priced requests would have cost with no cache."
+)
+UNPRICED_REQUESTS = Metric(
+    "prompt_cache_unpriced_requests_total", _MODEL, "Requests with usage that the cost counters leave out."
+)
+TOKEN_PRICE = Metric(
+    "prompt_cache_token_price_usd", ("provider", "model", "kind"), "Price of one token, below any long-context tier."
+)
+WRITE_TOKENS = Metric("prompt_cache_write_tokens_total", (*_MODEL, "ttl"), "Written tokens by TTL tier.")
+# Each part of a repeated prefix counts under its own gap. So `short_ttl` is what the short TTL could serve, and
+# `short_ttl` plus `long_ttl` what the long one could.
+REPEATED_TOKENS = Metric(
+    "prompt_cache_repeated_tokens_total",
+    (*_MODEL, "outcome", "gap"),
+    "Estimated tokens in prefixes that were sent before and are long enough to cache, by the time since then.",
+)
+FIRST_TOKEN_SECONDS = Metric(
+    "prompt_cache_first_token_seconds_total", (*_MODEL, "outcome"), "Summed time to first token of streamed requests."
+)
+FIRST_TOKEN_REQUESTS = Metric(
+    "prompt_cache_first_token_requests_total", (*_MODEL, "outcome"), "Streamed requests whose first token was timed."
+)
+
+# A former top tenant's series are dropped in the end. These keep what they held, so that one scrape still gives
+# exact totals since start. They must never be added to a rate(), which has already counted those requests.
+RETIRED_REQUESTS = Metric(
+    "prompt_cache_retired_requests_total", (*_MODEL, "prefix_class", "outcome"), "Requests of dropped tenant series."
+)
+RETIRED_COST = Metric("prompt_cache_retired_cost_usd_total", _MODEL, "Cost of dropped tenant series.")
+RETIRED_LIST_COST = Metric("prompt_cache_retired_list_cost_usd_total", _MODEL, "No-cache cost of dropped series.")
+
+COLLAPSED_REQUESTS = Metric(
+    "prompt_cache_collapsed_requests_total", ("label",), "Requests whose label became `other` to stay within budget."
+)
+INTERNAL_ERRORS = Metric("prompt_cache_internal_errors_total", ("stage",), "Errors of prefixwatch's own.")
+HOOK_WORKING = Metric("prompt_cache_hook_working", ("hook",), "1 if an imported library is hooked, 0 if that failed.")
+START_TIME = Metric("prompt_cache_start_time_seconds", (), "When counting began, in Unix time.")
+
+METRICS = tuple(value for value in list(globals().values()) if isinstance(value, Metric))

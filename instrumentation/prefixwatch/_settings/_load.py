@@ -1,0 +1,155 @@
+"""Reads settings: the file, overridden by `PREFIXWATCH_*` variables, overridden by arguments."""
+
+import json
+import os
+import re
+import tomllib
+from collections.abc import Iterator, Mapping
+from difflib import get_close_matches
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+
+import msgspec
+
+from prefixwatch._errors import UserError
+from prefixwatch._settings._schema import Settings
+from prefixwatch._settings._types import Section
+
+_PREFIX = "PREFIXWATCH_"
+_CONFIG_VARIABLE = "PREFIXWATCH_CONFIG"
+_DEFAULT_FILE = Path("prefixwatch.toml")
+
+_Key = tuple[str, ...]
+
+
+def load_settings(config: str | os.PathLike[str] | None = None, **arguments: object) -> Settings:
+    """Raises `UserError`, naming the key, for a wrong setting. An argument of None counts as not given."""
+    named = config or os.environ.get(_CONFIG_VARIABLE)
+    path = Path(named) if named else _DEFAULT_FILE
+    layers: list[tuple[str, Mapping[str, object]]] = []
+    if named or path.exists():
+        layers.append((str(path), _read_file(path)))
+    layers += _environment_layers()
+    layers.append(("argument", {name: value for name, value in arguments.items() if value is not None}))
+
+    merged: dict[str, Any] = {}
+    for source, layer in layers:
+        _merge(merged, _checked(layer, Settings, (), source))
+    settings: Settings = _built(merged, Settings, ())
+    return settings
+
+
+def _read_file(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise UserError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise UserError(f"{path} is not UTF-8 text: save it as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise UserError(f"{path} is not valid TOML: {error}") from None
+
+
+def _environment_layers() -> Iterator[tuple[str, Mapping[str, object]]]:
+    known = {_PREFIX + "_".join(key).upper(): (key, kind) for key, kind in _plain_keys(Settings, ())}
+    for variable, text in sorted(os.environ.items()):
+        if not variable.startswith(_PREFIX) or variable == _CONFIG_VARIABLE or not text:
+            continue
+        if variable not in known:
+            # Only near misses are errors: Kubernetes, for one, sets such variables for a Service of our name.
+            if close := get_close_matches(variable, [*known, _CONFIG_VARIABLE], n=1, cutoff=0.93):
+                raise UserError(f"{variable} is not a setting; did you mean {close[0]}?")
+            continue
+        key, kind = known[variable]
+        layer: Any = [item.strip() for item in text.split(",")] if get_origin(kind) is tuple else text
+        for part in reversed(key):
+            layer = {part: layer}
+        yield variable, layer
+
+
+def _plain_keys(section: type[Section], key: _Key) -> Iterator[tuple[_Key, Any]]:
+    for name, kind in _fields(section).items():
+        if _is_section(_bare(kind)):
+            yield from _plain_keys(_bare(kind), (*key, name))
+        elif get_origin(_bare(kind)) is not dict:
+            yield (*key, name), _bare(kind)
+
+
+def _checked(value: object, kind: Any, key: _Key, source: str) -> Any:
+    """Converts one layer's values, and keeps its tables as dicts so that layers can be merged."""
+    bare = _bare(kind)
+    if not _is_section(bare) and get_origin(bare) is not dict:
+        return _converted(value, kind, key, source)
+    if not isinstance(value, Mapping):
+        raise UserError(f"{source}: {_dotted(key)} must be a table, not {value!r}")
+    table = {}
+    for name, item in value.items():
+        if _is_section(bare):
+            item_kind = _field_kind(bare, name, key, source)
+        else:
+            name_kind, item_kind = get_args(bare)
+            _converted(name, name_kind, (*key, str(name)), source)
+        table[name] = _checked(item, item_kind, (*key, name), source)
+    return table
+
+
+def _field_kind(section: type[Section], name: str, key: _Key, source: str) -> Any:
+    fields = _fields(section)
+    if name in fields:
+        return fields[name]
+    close = get_close_matches(str(name).lower(), fields, n=1)
+    hint = f"did you mean {_dotted((*key, close[0]))}?" if close else f"the keys here are {', '.join(fields)}"
+    raise UserError(f"{source}: {_dotted((*key, str(name)))} is not a setting; {hint}")
+
+
+def _converted(value: object, kind: Any, key: _Key, source: str) -> Any:
+    try:
+        return msgspec.convert(value, kind, strict=not source.startswith(_PREFIX))
+    except msgspec.ValidationError as error:
+        bare = _bare(kind)
+        problem = f"choose from {', '.join(map(str, get_args(bare)))}" if get_origin(bare) is Literal else error
+        raise UserError(f"{source}: {_dotted(key)} cannot be {value!r}: {problem}") from None
+
+
+def _built(value: Any, kind: Any, key: _Key) -> Any:
+    bare = _bare(kind)
+    if value is not None and get_origin(bare) is dict:
+        return {name: _built(item, get_args(bare)[1], (*key, name)) for name, item in value.items()}
+    if not _is_section(bare):
+        return value
+    kinds = _fields(bare)
+    values = {name: _built(item, kinds[name], (*key, name)) for name, item in value.items()}
+    try:
+        return bare(**values)
+    except (ValueError, TypeError) as error:
+        raise UserError(f"{_dotted(key) or 'settings'}: {error}") from None
+
+
+def _merge(base: dict[str, Any], override: dict[str, Any]) -> None:
+    for name, value in override.items():
+        if isinstance(value, dict):
+            _merge(base.setdefault(name, {}), value)
+        else:
+            base[name] = value
+
+
+def _fields(section: type[Section]) -> dict[str, Any]:
+    return {field.name: field.type for field in msgspec.structs.fields(section)}
+
+
+def _bare(kind: Any) -> Any:
+    """The type without `| None` and without constraints."""
+    if get_origin(kind) is Annotated:
+        return _bare(get_args(kind)[0])
+    if get_origin(kind) in (Union, UnionType):
+        return _bare(next(option for option in get_args(kind) if option is not NoneType))
+    return kind
+
+
+def _is_section(kind: Any) -> bool:
+    return isinstance(kind, type) and issubclass(kind, Section)
+
+
+def _dotted(key: _Key) -> str:
+    return ".".join(part if re.fullmatch(r"[\w-]+", part) else json.dumps(part, ensure_ascii=False) for part in key)

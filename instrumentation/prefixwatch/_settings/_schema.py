@@ -1,0 +1,62 @@
+"""What `prefixwatch.toml` may hold."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from prefixwatch._names import PrefixClass
+from prefixwatch._settings._alerts import AlertSettings, RouteAlertSettings
+from prefixwatch._settings._types import Count, Name, Positive, Price, Section
+
+
+class TenantSettings(Section, frozen=True):
+    top: Annotated[int, Meta(ge=0, le=1000)] = 20
+    pinned: tuple[Name, ...] = ()
+    header: Name | None = None
+    baggage: Name | None = None
+    span_id: Literal["plain", "hash", "drop"] = "plain"
+
+
+class DiagnosisSettings(Section, frozen=True):
+    enabled: bool = True
+    memory_mb: Positive = 32
+    max_request_mb: Positive = 16
+
+
+class RouteSettings(Section, frozen=True):
+    prefix_class: PrefixClass | None = None
+    cacheable: bool | None = None
+    alerts: RouteAlertSettings = RouteAlertSettings()
+
+
+class PriceSettings(Section, frozen=True):
+    """US dollars per million tokens."""
+
+    input: Price | None = None
+    output: Price | None = None
+    read: Price | None = None
+    write: Price | None = None
+    long_write: Price | None = None
+
+
+class ModelSettings(Section, frozen=True):
+    same_as: Name | None = None
+    minimum_tokens: Count | None = None
+    ttl_seconds: Positive | None = None
+    long_ttl_seconds: Positive | None = None
+    caches_unasked: bool | None = None
+    reports_writes: bool | None = None
+    prices: PriceSettings = PriceSettings()
+
+
+class Settings(Section, frozen=True):
+    metrics: Literal["prometheus", "otel"] | None = None  # the default depends on how we were attached
+    metrics_host: Name = "127.0.0.1"
+    metrics_port: Annotated[int, Meta(ge=1, le=65535)] = 9464
+    series_budget: Annotated[int, Meta(ge=200)] = 20_000
+    tenants: TenantSettings = TenantSettings()
+    diagnosis: DiagnosisSettings = DiagnosisSettings()
+    alerts: AlertSettings = AlertSettings()
+    routes: dict[Name, RouteSettings] = {}
+    models: dict[Name, ModelSettings] = {}
+    providers: dict[Annotated[str, Meta(pattern=r"^https?://[^/]")], Name] = {}
