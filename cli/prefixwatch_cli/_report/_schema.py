@@ -1,0 +1,71 @@
+"""The report. `--json` prints it as it stands here, so every field name is a promise. None means "cannot tell"."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from prefixwatch._names import Reason
+
+AdviceKind = Literal["below_break_even", "start_caching", "longer_ttl", "shorter_ttl", "compaction", "rate_limit"]
+
+
+class Cause(Struct, frozen=True):
+    reason: Reason
+    share: float
+    earlier_share: float | None  # given where the reason was picked because it grew
+    fix: str
+
+
+class Figures(Struct, frozen=True):
+    requests: float
+    outcomes: dict[str, float]
+    hit_rate: float | None
+    cost_per_request_usd: float | None
+    cost_usd: float | None
+    saved_usd: float | None
+    unpriced_requests: float
+
+
+class Tenant(Figures, frozen=True):
+    tenant: str
+
+
+class Model(Figures, frozen=True):
+    provider: str
+    model: str
+
+
+class Route(Figures, frozen=True):
+    route: str
+    tokens: dict[str, float]
+    input_tokens_per_request: float | None
+    read_share: float | None
+    miss_reasons: dict[str, float]
+    cause: Cause | None
+    models: list[Model]
+    tenants: list[Tenant]
+
+
+class ServiceReport(Struct, frozen=True):
+    labels: dict[str, str]
+    period_seconds: float | None
+    routes: list[Route]
+    tenants: list[Tenant]
+
+
+class Advice(Struct, frozen=True):
+    kind: AdviceKind
+    labels: dict[str, str]
+    route: str
+    provider: str
+    model: str
+    usd_per_month: float | None
+    summary: str
+    assumptions: list[str]
+    figures: dict[str, float]
+
+
+class Report(Struct, frozen=True):
+    source: Literal["scrape", "prometheus"]
+    services: list[ServiceReport]
+    advice: list[Advice]

@@ -1,0 +1,78 @@
+"""Turns a snapshot into the report."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from prefixwatch import _names as names
+from prefixwatch._names import Outcome, TokenKind
+from prefixwatch._settings import Settings
+from prefixwatch_cli._report._cause import main_cause
+from prefixwatch_cli._report._schema import Figures, Model, Report, Route, ServiceReport, Tenant
+from prefixwatch_cli._report._snapshot import Service, Snapshot
+from prefixwatch_cli._report._traffic import INPUT, Traffic, priced_share, ratio
+
+_MODEL = ("provider", "route", "model")
+
+_PricedShares = Mapping[tuple[str, ...], float]
+
+
+def summarise(snapshot: Snapshot, settings: Settings) -> Report:
+    services = [service for _, service in sorted(snapshot.services.items())]
+    return Report(snapshot.source, [_service(service) for service in services], [])
+
+
+def _service(service: Service) -> ServiceReport:
+    traffic = Traffic(service.samples)
+    priced = {key: priced_share(model) for key, model in traffic.split(*_MODEL).items()}
+    earlier = Traffic(service.earlier).split("route")
+    routes = [
+        _route(name, route, earlier.get((name,), Traffic()), priced)
+        for (name,), route in traffic.split("route").items()
+    ]
+    return ServiceReport(
+        service.labels, service.period_seconds, sorted(routes, key=_dearest_first), _tenants(traffic, priced)
+    )
+
+
+def _route(name: str, route: Traffic, earlier: Traffic, priced: _PricedShares) -> Route:
+    input_tokens = route.total(names.TOKENS, kind=INPUT)
+    models = [
+        Model(provider=provider, model=model, **_figures(part, priced))
+        for (provider, model), part in route.split("provider", "model").items()
+    ]
+    return Route(
+        route=name,
+        tokens={kind.value: route.total(names.TOKENS, kind=kind) for kind in TokenKind},
+        input_tokens_per_request=ratio(input_tokens, route.requests_with_usage) or None,
+        read_share=ratio(route.total(names.TOKENS, kind=TokenKind.READ), input_tokens),
+        miss_reasons={reason: total for reason, total in route.totals(names.MISS_REASONS, "reason").items() if total},
+        cause=main_cause(route, earlier),
+        models=sorted(models, key=_dearest_first),
+        tenants=_tenants(route, priced),
+        **_figures(route, priced),
+    )
+
+
+def _tenants(traffic: Traffic, priced: _PricedShares) -> list[Tenant]:
+    tenants = [Tenant(tenant=name, **_figures(part, priced)) for (name,), part in traffic.split("tenant").items()]
+    return sorted((tenant for tenant in tenants if tenant.requests), key=_dearest_first)
+
+
+def _figures(traffic: Traffic, priced: _PricedShares) -> dict[str, Any]:
+    outcomes = traffic.totals(names.REQUESTS, "outcome")
+    with_usage = {key: model.requests_with_usage for key, model in traffic.split(*_MODEL).items()}
+    priced_requests = sum(requests * priced[key] for key, requests in with_usage.items())
+    cost, list_cost = traffic.total(names.COST), traffic.total(names.LIST_COST)
+    return {
+        "requests": sum(outcomes.values()),
+        "outcomes": {outcome.value: outcomes.get(outcome, 0) for outcome in Outcome},
+        "hit_rate": traffic.hit_rate,
+        "cost_per_request_usd": ratio(cost, priced_requests),
+        "cost_usd": cost if priced_requests else None,
+        "saved_usd": list_cost - cost if priced_requests and (list_cost or not cost) else None,
+        "unpriced_requests": sum(requests * (1 - priced[key]) for key, requests in with_usage.items()),
+    }
+
+
+def _dearest_first(row: Figures) -> tuple[float, float]:
+    return -(row.cost_usd or 0), -row.requests
