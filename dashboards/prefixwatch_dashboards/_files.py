@@ -1,0 +1,33 @@
+"""The files that `prefixwatch generate` writes to its dashboards folder."""
+
+import hashlib
+import re
+
+from prefixwatch._labels import label_text
+from prefixwatch._settings import Settings
+from prefixwatch_alerts._links import OVERVIEW_UID, REVIEW_UID, ROUTE_UID, TENANTS_UID
+from prefixwatch_dashboards._overview import overview
+from prefixwatch_dashboards._review import review
+from prefixwatch_dashboards._route import route
+from prefixwatch_dashboards._tenants import tenants
+
+
+def dashboard_files(settings: Settings) -> dict[str, str]:
+    """JSON text by file name."""
+    group_by = settings.alerts.group_by
+    by_uid = {
+        OVERVIEW_UID: overview(group_by),
+        ROUTE_UID: route(ROUTE_UID, group_by),
+        TENANTS_UID: tenants(group_by),
+        REVIEW_UID: review(group_by),
+    }
+    for name in map(label_text, settings.routes):
+        uid = _pinned_uid(name)
+        by_uid[uid] = route(uid, group_by, pinned=name)
+    return {f"{uid}.json": text for uid, text in by_uid.items()}
+
+
+def _pinned_uid(name: str) -> str:
+    """Within Grafana's 40 characters. The hash tells apart names that differ only in case, punctuation or tail."""
+    words = "-".join(re.findall("[a-z0-9]+", name.lower()))[:15].rstrip("-") or "route"
+    return f"prefixwatch-{words}-{hashlib.sha256(name.encode()).hexdigest()[:12]}"

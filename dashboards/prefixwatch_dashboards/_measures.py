@@ -1,0 +1,154 @@
+"""Each figure's name, meaning, query and format, so that it reads the same in every panel."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from prefixwatch._names import ELIGIBLE, Outcome, TokenKind
+from prefixwatch_dashboards._status import ENOUGH_REQUESTS, STATUSES, routes_in_trouble, status
+from prefixwatch_dashboards._traffic import Traffic
+
+Json = dict[str, Any]
+
+OUTCOME_COLORS = {
+    Outcome.HIT: "green",
+    Outcome.MISS_WRITE: "orange",
+    Outcome.MISS_NOCACHE: "red",
+    Outcome.INELIGIBLE: "#8e99a8",
+    Outcome.UNKNOWN: "purple",
+    Outcome.ERROR: "#a3526b",
+}
+MONEY_COLOR = "blue"
+NOTHING = "\N{EN DASH}"
+
+_NO_COST = "unpriced or idle"
+
+
+def fixed(color: str) -> Json:
+    return {"color": {"mode": "fixed", "fixedColor": color}}
+
+
+def stepped(below: str, value: float, above: str) -> Json:
+    steps = [{"color": below, "value": None}, {"color": above, "value": value}]
+    return {"color": {"mode": "thresholds"}, "thresholds": {"mode": "absolute", "steps": steps}}
+
+
+def mapped(results: Mapping[Any, Json]) -> Json:
+    return {"mappings": [{"type": "value", "options": {str(value): result for value, result in results.items()}}]}
+
+
+@dataclass(frozen=True)
+class Measure:
+    title: str
+    description: str
+    query: Callable[[Traffic], str]
+    unit: str
+    decimals: int | None = None
+    style: Json = field(default_factory=dict)  # Grafana's field options
+    absent: str = NOTHING  # what a lone figure says when there is none
+    cell: str = "color-text"
+
+
+def percentage(title: str, description: str, query: Callable[[Traffic], str], **options: Any) -> Measure:
+    return Measure(title, description, query, "percentunit", decimals=1, **options)
+
+
+def _dollars(title: str, description: str, query: Callable[[Traffic], str], style: Json) -> Measure:
+    return Measure(title, description, query, "currencyUSD", style=style, absent=_NO_COST)
+
+
+_RED_IF_LOST = stepped("red", -0.005, "text")
+_AMBER_IF_ANY = stepped("text", 0.01, "orange")
+
+STATUS = Measure(
+    "Status",
+    "Paging and Warning are firing alerts. The rest come from the counters alone; "
+    f"Quiet is under {ENOUGH_REQUESTS} eligible requests.",
+    status,
+    "none",
+    style=mapped({rank: {"text": state.text, "color": state.color} for rank, state in STATUSES.items()}),
+    cell="color-background",
+)
+ROUTES_IN_TROUBLE = Measure(
+    "Routes in trouble",
+    "Routes with a firing alert, no hits, mostly no usage, or a bill above what no cache would cost.",
+    routes_in_trouble,
+    "none",
+    style=stepped("green", 1, "red"),
+    absent="no data",
+    cell="color-background",
+)
+REQUESTS = Measure("Requests", "Requests of every outcome.", Traffic.requests, "locale", decimals=0)
+HIT_RATE = percentage(
+    "Hit rate",
+    "hit / (hit + miss_write + miss_nocache). Idle and ineligible traffic has none.",
+    Traffic.hit_rate,
+    style={"min": 0, "max": 1, **fixed(OUTCOME_COLORS[Outcome.HIT])},
+    absent="none eligible",
+    cell="gauge",
+)
+NORMAL = percentage(
+    "Normal", "The hit rate that the rules have learnt for the route.", Traffic.normal_hit_rate, absent="no baseline"
+)
+BREAK_EVEN = percentage(
+    "Break-even", "Below this hit rate, writes cost more than reads save, at the TTLs in use.", Traffic.break_even
+)
+REQUESTS_PER_WRITE = Measure(
+    "Requests per write",
+    "(hit + miss_write) / miss_write. A prefix that is used n times cannot pass a hit rate of (n - 1) / n.",
+    Traffic.requests_per_write,
+    "none",
+    decimals=1,
+    absent="no writes",
+)
+TOKENS_READ = percentage(
+    "Tokens read", "The share of input tokens read from the cache.", lambda traffic: traffic.token_share(TokenKind.READ)
+)
+CONTEXT_SIZE = Measure("Context size", "Mean input tokens per request, cached or not.", Traffic.context_size, "short")
+ELIGIBLE_SHARE = percentage(
+    "Eligible", "The share of requests that could have hit.", lambda traffic: traffic.outcome_share(*ELIGIBLE)
+)
+INELIGIBLE_SHARE = percentage(
+    "Ineligible",
+    "The share of requests that did not try to use the cache. They are no part of the hit rate.",
+    lambda traffic: traffic.outcome_share(Outcome.INELIGIBLE),
+)
+UNKNOWN_SHARE = percentage(
+    "Usage missing",
+    "The share of requests whose response gave no usage. They have no hit rate or cost.",
+    lambda traffic: traffic.outcome_share(Outcome.UNKNOWN),
+    style=_AMBER_IF_ANY,
+)
+ERROR_SHARE = percentage(
+    "Errors",
+    "The share of requests that failed.",
+    lambda traffic: traffic.outcome_share(Outcome.ERROR),
+    style=_AMBER_IF_ANY,
+)
+UNPRICED_SHARE = percentage(
+    "Unpriced",
+    "The share of requests to a model with no known price. Every cost leaves them out.",
+    Traffic.unpriced_share,
+    style=_AMBER_IF_ANY,
+)
+COST_PER_REQUEST = _dollars(
+    "Cost per request", "Mean cost of a priced request, output included.", Traffic.cost_per_request, fixed(MONEY_COLOR)
+)
+COST_PER_DAY = _dollars(
+    "Cost per day", "What a day at this pace costs.", lambda traffic: traffic.per_day(traffic.cost()), fixed("text")
+)
+LIST_COST_PER_DAY = _dollars(
+    "With no cache",
+    "What a day at this pace would cost with no cache.",
+    lambda traffic: traffic.per_day(traffic.list_cost()),
+    fixed("text"),
+)
+SAVED_PER_DAY = _dollars(
+    "Saved per day",
+    "What caching saves in a day at this pace. Negative when it loses money.",
+    lambda traffic: traffic.per_day(traffic.saved()),
+    _RED_IF_LOST,
+)
+COST = _dollars("Cost", "What the priced requests cost.", Traffic.cost, fixed("text"))
+LIST_COST = _dollars("With no cache", "What they would have cost with no cache.", Traffic.list_cost, fixed("text"))
+SAVED = _dollars("Saved", "What caching saved. Negative when it lost money.", Traffic.saved, _RED_IF_LOST)

@@ -1,0 +1,92 @@
+"""Lays panels out as a dashboard, and writes it in the JSON of today's Grafana."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import attr
+from grafanalib.core import (
+    GRAPH_TOOLTIP_MODE_SHARED_CROSSHAIR,
+    Annotations,
+    Dashboard,
+    GridPos,
+    Templating,
+    Time,
+    TimePicker,
+)
+
+from prefixwatch_dashboards._navigation import menu
+from prefixwatch_dashboards._panels import Panel
+from prefixwatch_dashboards._scope import Scope
+
+Row = tuple[int, Sequence[Panel]]  # a height, and panels that share the width equally
+
+_GRID_WIDTH = 24
+_SCHEMA_VERSION = 42
+# What grafanalib still writes and Grafana no longer reads, by where it stands.
+_DEAD_KEYS = {
+    "": {"__inputs", "hideControls", "rows", "sharedCrosshair", "style"},
+    "timepicker": {"time_options"},
+    "templating.list": {"auto", "auto_count", "auto_min", "useTags"},
+    "templating.list.current": {"tags"},
+    "panels": {"color", "columns", "editable", "error", "fontSize", "mappings"},
+    "panels.options": {"fieldOptions", "showThresholdLabels", "showThresholdMarkers"},
+    "panels.fieldConfig.defaults.custom": {"displayMode"},
+}
+
+
+def page(
+    uid: str,
+    title: str,
+    description: str,
+    scope: Scope,
+    rows: Sequence[Row],
+    *,
+    since: str = "3h",
+    refresh: str = "1m",
+    links: Sequence[Any] = (),
+    annotations: Sequence[Any] = (),
+) -> str:
+    dashboard = Dashboard(
+        uid=uid,
+        title=f"Prompt cache / {title}",
+        description=description,
+        tags=["prefixwatch"],
+        schemaVersion=_SCHEMA_VERSION,
+        editable=False,
+        timezone="browser",
+        time=Time(f"now-{since}", "now"),
+        timePicker=TimePicker(refreshIntervals=["30s", "1m", "5m", "1h"], timeOptions=[]),
+        refresh=refresh,
+        graphTooltip=GRAPH_TOOLTIP_MODE_SHARED_CROSSHAIR,
+        templating=Templating(scope.pickers()),
+        annotations=Annotations(list(annotations)),
+        links=[*menu(scope, uid), *links],
+        panels=_placed(rows),
+    )
+    return json.dumps(_current(dashboard.auto_panel_ids()), indent=2, sort_keys=True) + "\n"
+
+
+def _placed(rows: Sequence[Row]) -> list[Panel]:
+    placed, top = [], 0
+    for height, panels in rows:
+        width = _GRID_WIDTH // len(panels)
+        for place, panel in enumerate(panels):
+            placed.append(attr.evolve(panel, gridPos=GridPos(h=height, w=width, x=place * width, y=top)))
+        top += height
+    return placed
+
+
+def _current(value: Any, path: str = "") -> Any:
+    """Plain data with no dead keys and no nulls, but for the one that marks a base threshold."""
+    if hasattr(value, "to_json_data"):
+        value = value.to_json_data()
+    if isinstance(value, list):
+        return [_current(item, path) for item in value]
+    if not isinstance(value, dict):
+        return value
+    return {
+        key: _current(item, f"{path}.{key}".lstrip("."))
+        for key, item in value.items()
+        if key not in _DEAD_KEYS.get(path, ()) and (item is not None or path.endswith(".steps"))
+    }

@@ -1,0 +1,184 @@
+"""grafanalib's panels, completed with the options that today's Grafana requires."""
+
+from collections.abc import Mapping, Sequence
+from string import ascii_uppercase
+from typing import Any
+
+from grafanalib.core import BarGauge, Stat, Table, Target, TimeSeries
+
+from prefixwatch_dashboards._measures import MONEY_COLOR, NOTHING, Json, Measure, fixed
+from prefixwatch_dashboards._scope import DATA_SOURCE
+from prefixwatch_dashboards._traffic import RECENT, RECENT_MINUTES, WHOLE_RANGE, Traffic
+
+Panel = Any  # grafanalib has no types
+
+DASHED = {"custom.lineStyle": {"fill": "dash", "dash": [8, 6]}, "custom.fillOpacity": 0, "custom.lineWidth": 1}
+
+_PERIODS = {RECENT: f"Over the last {RECENT_MINUTES} minutes of the time range.", WHOLE_RANGE: "Over the time range."}
+_PLAIN = {"thresholds": {"mode": "absolute", "steps": [{"color": "text", "value": None}]}}
+_CELLS = {
+    "color-text": {},
+    "color-background": {"mode": "basic"},
+    "gauge": {"mode": "basic", "valueDisplayMode": "text"},
+}
+
+
+class _Query(Target):  # type: ignore[misc]
+    def to_json_data(self) -> Json:
+        kept = ("refId", "expr", "format", "instant", "interval", "legendFormat", "datasource")
+        data = super().to_json_data()
+        return {key: data[key] for key in kept} | {"range": not self.instant, "editorMode": "code"}
+
+
+def stat(measure: Measure, traffic: Traffic) -> Panel:
+    return Stat(
+        **_common(measure.title, f"{measure.description} {_PERIODS[traffic.window]}"),
+        targets=_queries({measure.title: measure.query(traffic)}, instant=True),
+        reduceCalc="lastNotNull",
+        graphMode="none",
+        colorMode="background_solid" if measure.cell == "color-background" else "value",
+        alignment="center",
+        noValue=measure.absent,
+        thresholds=[],
+        extraJson={
+            "fieldConfig": {"defaults": _PLAIN | _format(measure)},
+            "options": {
+                "wideLayout": True,
+                "showPercentChange": False,
+                "percentChangeColorMode": "standard",
+                "text": {"valueSize": 30},
+            },
+        },
+    )
+
+
+def graph(
+    title: str,
+    description: str,
+    lines: Mapping[str, str],
+    unit: str,
+    *,
+    styles: Mapping[str, Json] | None = None,
+    stacked: bool = False,
+    logarithmic: bool = False,
+) -> Panel:
+    """`lines` maps each legend to its query, and `styles` a line's name to its field options."""
+    return TimeSeries(
+        **_common(title, description),
+        # Grafana's rate window is at least four steps, so it holds enough samples at OTLP's one a minute.
+        targets=_queries(lines, interval="1m"),
+        unit=unit,
+        colorMode="palette-classic-by-name",
+        lineWidth=1 if stacked else 2,
+        fillOpacity=55 if stacked else 0,
+        stacking={"mode": "normal" if stacked else "none", "group": "A"},
+        scaleDistributionType="log" if logarithmic else "linear",
+        scaleDistributionLog=10,
+        axisSoftMin=None if logarithmic else 0,
+        axisSoftMax=1 if unit == "percentunit" else None,
+        tooltipMode="multi",
+        tooltipSort="desc",
+        overrides=[_override(name, style) for name, style in (styles or {}).items()],
+        extraJson={"fieldConfig": {"defaults": _PLAIN}, "options": {"legend": {"showLegend": True}}},
+    )
+
+
+def split_graph(measure: Measure, traffic: Traffic, title: str, **options: Any) -> Panel:
+    return graph(title, measure.description, {_legend(traffic): measure.query(traffic)}, measure.unit, **options)
+
+
+def ranking(measure: Measure, traffic: Traffic, title: str) -> Panel:
+    return BarGauge(
+        **_common(title, f"{measure.description} The ten largest. {_PERIODS[traffic.window]}"),
+        targets=_queries({_legend(traffic): f"sort_desc(topk(10, {measure.query(traffic)}))"}, instant=True),
+        displayMode="basic",
+        thresholds=[],
+        extraJson={
+            "fieldConfig": {
+                # Without a display name, Grafana leaves a lone bar unnamed.
+                "defaults": _PLAIN | _format(measure) | fixed(MONEY_COLOR) | {"min": 0, "noValue": measure.absent},
+                "overrides": [],
+            },
+            "options": {
+                "reduceOptions": {"calcs": ["lastNotNull"], "values": False},
+                "legend": {"showLegend": False, "displayMode": "list", "placement": "bottom", "calcs": []},
+                "text": {"titleSize": 13, "valueSize": 15},
+                "valueMode": "text",
+                "namePlacement": "left",
+                "showUnfilled": True,
+                "sizing": "manual",
+                "minVizWidth": 8,
+                "minVizHeight": 16,
+                "maxVizHeight": 28,
+            },
+        },
+    )
+
+
+def table(
+    title: str,
+    description: str,
+    traffic: Traffic,
+    measures: Sequence[Measure],
+    *,
+    sort_by: Measure,
+    labels: Mapping[str, Json] | None = None,
+    empty: str = "No traffic",
+) -> Panel:
+    """A row for each label set of `traffic`, and a column for each measure. `labels` holds label columns' options."""
+    label_columns = {label: {"displayName": _heading(label)} for label in traffic.labels}
+    for label, options in (labels or {}).items():
+        label_columns[label] = {"displayName": _heading(label)} | options
+    # Grafana names a value's column after its query only where there are several.
+    value_names = [f"Value #{letter}" for letter in ascii_uppercase] if len(measures) > 1 else ["Value"]
+    columns = label_columns | {name: _column(measure) for name, measure in zip(value_names, measures, strict=False)}
+    order = {name: place for place, name in enumerate(columns)}
+    return Table(
+        **_common(title, f"{description} {_PERIODS[traffic.window]}"),
+        targets=_queries({measure.title: measure.query(traffic) for measure in measures}, instant=True, format="table"),
+        transformations=[
+            {"id": "merge", "options": {}},
+            {"id": "organize", "options": {"excludeByName": {"Time": True}, "indexByName": order}},
+        ],
+        unit="none",
+        overrides=[_override(name, options | {"noValue": NOTHING}) for name, options in columns.items()],
+        extraJson={
+            "fieldConfig": {"defaults": _PLAIN | {"noValue": empty, "custom": {"inspect": False, "minWidth": 80}}},
+            "options": {"frameIndex": 0, "cellHeight": "sm", "sortBy": [{"displayName": sort_by.title, "desc": True}]},
+        },
+    )
+
+
+def _common(title: str, description: str) -> Json:
+    return {"title": title, "description": description, "dataSource": DATA_SOURCE, "maxDataPoints": None}
+
+
+def _queries(by_legend: Mapping[str, str], **options: Any) -> list[_Query]:
+    return [
+        _Query(refId=letter, expr=query, legendFormat=legend, datasource=DATA_SOURCE, **options)
+        for letter, (legend, query) in zip(ascii_uppercase, by_legend.items(), strict=False)
+    ]
+
+
+def _legend(traffic: Traffic) -> str:
+    return " \N{MIDDLE DOT} ".join(f"{{{{{label}}}}}" for label in traffic.labels)
+
+
+def _heading(label: str) -> str:
+    return label.replace("_", " ").capitalize()
+
+
+def _format(measure: Measure) -> Json:
+    decimals = {} if measure.decimals is None else {"decimals": measure.decimals}
+    return {"unit": measure.unit, **decimals, **measure.style}
+
+
+def _column(measure: Measure) -> Json:
+    cell = {"custom.cellOptions": {"type": measure.cell, **_CELLS[measure.cell]}}
+    layout = {"gauge": {"custom.minWidth": 150}, "color-background": {"custom.align": "center", "custom.width": 120}}
+    return {"displayName": measure.title, **_format(measure), **cell, **layout.get(measure.cell, {})}
+
+
+def _override(name: str, options: Json) -> Json:
+    properties = [{"id": option, "value": value} for option, value in options.items()]
+    return {"matcher": {"id": "byName", "options": name}, "properties": properties}

@@ -1,0 +1,104 @@
+"""Where did the money go, what is not cached yet, and what can we not see?"""
+
+from prefixwatch import _names as names
+from prefixwatch._names import Gap, Metric, Outcome
+from prefixwatch_alerts._links import REVIEW_UID
+from prefixwatch_alerts._promql import equals, selector
+from prefixwatch_dashboards import _measures as m
+from prefixwatch_dashboards._measures import Measure, mapped, percentage
+from prefixwatch_dashboards._page import page
+from prefixwatch_dashboards._panels import Panel, ranking, stat, table
+from prefixwatch_dashboards._scope import Scope
+from prefixwatch_dashboards._shared_panels import route_column
+from prefixwatch_dashboards._traffic import WHOLE_RANGE, Traffic, ratio, share
+
+
+def review(group_by: tuple[str, ...]) -> str:
+    scope = Scope(group_by)
+    period = Traffic(scope, WHOLE_RANGE)
+    routes = period.by("route", *scope.service)
+    headlines = (m.COST, m.LIST_COST, m.SAVED, m.ELIGIBLE_SHARE, m.UNKNOWN_SHARE, m.UNPRICED_SHARE)
+    costs = table(
+        "Cost by route",
+        "The dearest first. The best hit rate can have the largest bill.",
+        routes,
+        [
+            m.COST,
+            m.SAVED,
+            m.HIT_RATE,
+            m.COST_PER_REQUEST,
+            m.BREAK_EVEN,
+            m.REQUESTS_PER_WRITE,
+            m.CONTEXT_SIZE,
+            m.UNPRICED_SHARE,
+        ],
+        sort_by=m.COST,
+        labels=route_column(scope),
+    )
+    rows = [
+        (3, [stat(measure, period) for measure in headlines]),
+        (11, [costs]),
+        (11, [_coverage(routes)]),
+        (7, [ranking(m.COST, period.by("model"), "Cost by model"), _unpriced_models(period)]),
+        (
+            6,
+            [
+                _hooks(period),
+                _faults(period, names.COLLAPSED_REQUESTS, "Requests over the series budget", "Requests"),
+                _faults(period, names.INTERNAL_ERRORS, "Errors inside prefixwatch", "Errors"),
+            ],
+        ),
+    ]
+    description = "Where did the money go, what is not cached yet, and what can we not see?"
+    return page(REVIEW_UID, "Coverage and cost review", description, scope, rows, since="7d", refresh="")
+
+
+def _coverage(routes: Traffic) -> Panel:
+    ineligible = equals("outcome", Outcome.INELIGIBLE)
+    cacheable = percentage(
+        "Could be cached",
+        "",
+        lambda traffic: ratio(
+            traffic.count(names.REPEATED_TOKENS, ineligible, equals("gap", Gap.SHORT_TTL)), traffic.input_tokens()
+        ),
+        style=m.stepped("text", 0.2, "orange"),
+    )
+    past_short_ttl = percentage(
+        "Needs long TTL",
+        "",
+        lambda traffic: share(
+            traffic.count(names.REPEATED_TOKENS, equals("gap", Gap.LONG_TTL)), traffic.count(names.REPEATED_TOKENS)
+        ),
+    )
+    return table(
+        "Coverage by route",
+        "Could be cached: the share of input tokens that ineligible requests repeat within the short TTL. "
+        "Needs long TTL: the share of repeated tokens that come too late for the short one. Both are estimates; "
+        "`prefixwatch report` turns them into dollars.",
+        routes,
+        [m.REQUESTS, m.ELIGIBLE_SHARE, m.INELIGIBLE_SHARE, m.UNKNOWN_SHARE, m.ERROR_SHARE, cacheable, past_short_ttl],
+        sort_by=m.INELIGIBLE_SHARE,
+        labels=route_column(routes.scope),
+    )
+
+
+def _unpriced_models(period: Traffic) -> Panel:
+    return _faults(period, names.UNPRICED_REQUESTS, "Unpriced models", "Requests")
+
+
+def _faults(period: Traffic, metric: Metric, title: str, heading: str) -> Panel:
+    count = Measure(heading, "", lambda traffic: f"{traffic.count(metric)} > 0", "locale", decimals=0)
+    return table(title, metric.help, period.by("job", *metric.labels), [count], sort_by=count, empty="None")
+
+
+def _hooks(period: Traffic) -> Panel:
+    hooks = selector(names.HOOK_WORKING, *period.scope.matchers(names.HOOK_WORKING))
+    broken = Measure(
+        "State",
+        "",
+        lambda traffic: f"1 - min by ({', '.join(traffic.labels)}) (min_over_time({hooks}[{traffic.window}]))",
+        "none",
+        style=mapped({0: {"text": "Working", "color": "green"}, 1: {"text": "Failed", "color": "red"}}),
+    )
+    description = "Calls through a library whose hook failed are not counted."
+    return table("Hooks", description, period.by("job", "hook"), [broken], sort_by=broken, empty="None reported")

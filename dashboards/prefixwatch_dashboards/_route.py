@@ -1,0 +1,157 @@
+"""What happened to one route, and why? The same page serves the picker and each pinned route."""
+
+from prefixwatch import _names as names
+from prefixwatch._names import MISSES, Outcome, TokenKind
+from prefixwatch_alerts._links import TENANTS_UID
+from prefixwatch_dashboards import _measures as m
+from prefixwatch_dashboards._causes import leading_reason, reasons
+from prefixwatch_dashboards._measures import MONEY_COLOR, OUTCOME_COLORS, Json, Measure, fixed
+from prefixwatch_dashboards._navigation import row_link, traces_link
+from prefixwatch_dashboards._page import page
+from prefixwatch_dashboards._panels import DASHED, Panel, graph, split_graph, stat, table
+from prefixwatch_dashboards._scope import DATA_SOURCE, Scope
+from prefixwatch_dashboards._shared_panels import alerts, outcomes
+from prefixwatch_dashboards._status import firing_alerts
+from prefixwatch_dashboards._traffic import MOVING, RECENT, Traffic
+
+_HIT, _MISS = OUTCOME_COLORS[Outcome.HIT], OUTCOME_COLORS[Outcome.MISS_WRITE]
+_TOKEN_COLORS = {TokenKind.READ: _HIT, TokenKind.WRITE: _MISS, TokenKind.UNCACHED: OUTCOME_COLORS[Outcome.INELIGIBLE]}
+
+
+def route(uid: str, group_by: tuple[str, ...], pinned: str | None = None) -> str:
+    scope = Scope(group_by, pick_one=("route",)) if pinned is None else Scope(group_by, pinned_route=pinned)
+    now, history = Traffic(scope, RECENT), Traffic(scope, MOVING)
+    headlines = (
+        m.STATUS,
+        m.HIT_RATE,
+        m.COST_PER_REQUEST,
+        m.NORMAL,
+        m.BREAK_EVEN,
+        m.COST_PER_DAY,
+        m.SAVED_PER_DAY,
+        m.UNPRICED_SHARE,
+    )
+    hit_rate = _lines(
+        "Hit rate against normal and break-even",
+        history,
+        (m.HIT_RATE, fixed(_HIT)),
+        (m.NORMAL, fixed("text") | DASHED),
+        (m.BREAK_EVEN, fixed("red") | DASHED),
+    )
+    request_cost = _lines("Cost per request", history, (m.COST_PER_REQUEST, fixed(MONEY_COLOR)))
+    savings = _lines(
+        "Cost and savings per day",
+        history,
+        (m.COST_PER_DAY, fixed(MONEY_COLOR)),
+        (m.LIST_COST_PER_DAY, fixed("text") | DASHED),
+        (m.SAVED_PER_DAY, fixed(_HIT)),
+    )
+    reuse = _lines("Requests per write", history, (m.REQUESTS_PER_WRITE, fixed(_HIT)))
+    context = _lines("Context size in tokens", history, (m.CONTEXT_SIZE, fixed(MONEY_COLOR)))
+    by_model = history.by("model")
+    rows = [
+        (3, [stat(measure, now) for measure in headlines]),
+        (4, [leading_reason(scope)]),
+        (8, [hit_rate, request_cost]),
+        (7, [outcomes(scope), reasons(scope, names.MISS_REASONS, "Miss reasons"), _token_shares(history)]),
+        (7, [savings, reuse, context]),
+        (7, [alerts(scope, *scope.service, "tenant"), _first_token(history)]),
+        (
+            7,
+            [
+                split_graph(m.HIT_RATE, by_model, "Hit rate by model"),
+                split_graph(m.COST_PER_REQUEST, by_model, "Cost per request by model"),
+                reasons(scope, names.PROVIDER_MISS_REASONS, "The provider's own miss reasons"),
+            ],
+        ),
+        (6, [_by_model(now), _by_prefix_class(now)]),
+        (9, [_by_tenant(now)]),
+    ]
+    return page(
+        uid,
+        "Route" if pinned is None else f"Route {pinned}",
+        "What happened to this route, and why?",
+        scope,
+        rows,
+        links=[traces_link(scope)],
+        annotations=[_alert_marks(scope)],
+    )
+
+
+def _lines(title: str, history: Traffic, *lines: tuple[Measure, Json]) -> Panel:
+    return graph(
+        title,
+        " ".join(f"{measure.title}: {measure.description}" for measure, _ in lines),
+        {measure.title: measure.query(history) for measure, _ in lines},
+        lines[0][0].unit,
+        styles={measure.title: style for measure, style in lines},
+    )
+
+
+def _token_shares(history: Traffic) -> Panel:
+    return graph(
+        "Input tokens",
+        "The shares read from the cache, written to it, and neither. A request can hit and still read little.",
+        {kind: history.token_share(kind) for kind in _TOKEN_COLORS},
+        "percentunit",
+        styles={kind: fixed(color) for kind, color in _TOKEN_COLORS.items()},
+        stacked=True,
+    )
+
+
+def _first_token(history: Traffic) -> Panel:
+    return graph(
+        "Time to first token",
+        "The mean, of streamed requests only.",
+        {"hit": history.time_to_first_token(Outcome.HIT), "miss": history.time_to_first_token(*MISSES)},
+        "s",
+        styles={"hit": fixed(_HIT), "miss": fixed(_MISS)},
+    )
+
+
+def _by_model(now: Traffic) -> Panel:
+    measures = [m.HIT_RATE, m.COST_PER_REQUEST, m.BREAK_EVEN, m.REQUESTS, m.UNPRICED_SHARE]
+    wide = {"model": {"custom.minWidth": 180}}
+    return table(
+        "By model", "Each model has its own cache.", now.by("model"), measures, sort_by=m.REQUESTS, labels=wide
+    )
+
+
+def _by_prefix_class(now: Traffic) -> Panel:
+    whole_route = Measure(
+        "Route's cost per request",
+        "",
+        lambda classes: f"0 * {classes.requests()} + on () group_left () ({now.cost_per_request()})",
+        m.COST_PER_REQUEST.unit,
+        style=m.COST_PER_REQUEST.style | {"custom.minWidth": 180},
+    )
+    return table(
+        "By prefix class",
+        "Cost is not counted by prefix class, so the cost shown is that of the whole route.",
+        now.by("prefix_class"),
+        [m.HIT_RATE, whole_route, m.TOKENS_READ, m.CONTEXT_SIZE, m.REQUESTS],
+        sort_by=m.REQUESTS,
+    )
+
+
+def _by_tenant(now: Traffic) -> Panel:
+    return table(
+        "By tenant",
+        "The largest and the pinned tenants have names; the rest are `other`.",
+        now.by("tenant"),
+        [m.HIT_RATE, m.COST_PER_REQUEST, m.COST_PER_DAY, m.SAVED_PER_DAY, m.REQUESTS, m.INELIGIBLE_SHARE],
+        sort_by=m.REQUESTS,
+        labels={"tenant": row_link(now.scope, TENANTS_UID, ("tenant",))},
+    )
+
+
+def _alert_marks(scope: Scope) -> Json:
+    return {
+        "name": "Alerts",
+        "datasource": DATA_SOURCE,
+        "enable": True,
+        "iconColor": "red",
+        "expr": firing_alerts(scope),
+        "titleFormat": "{{alertname}}",
+        "step": "1m",
+    }

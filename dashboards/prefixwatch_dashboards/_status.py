@@ -1,0 +1,63 @@
+"""One word for the state of a route. The first that fits wins, and only the first two need the rules."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from prefixwatch._names import ELIGIBLE, Outcome
+from prefixwatch_alerts._promql import selector
+from prefixwatch_dashboards._scope import Scope
+from prefixwatch_dashboards._traffic import Traffic
+
+ENOUGH_REQUESTS = 20  # with fewer, one cold start would look like a fault
+
+
+def firing_alerts(scope: Scope, *matchers: str) -> str:
+    return selector("ALERTS", 'alertname=~"PromptCache.+"', 'alertstate="firing"', *scope.rule_matchers(), *matchers)
+
+
+def _alerting(routes: Traffic, *matchers: str) -> str:
+    alerts = firing_alerts(routes.scope, 'route!=""', *matchers)
+    return f"count by ({', '.join(routes.labels)}) ({alerts})"
+
+
+def _enough(routes: Traffic) -> str:
+    return f"{routes.requests(*ELIGIBLE)} >= {ENOUGH_REQUESTS}"
+
+
+class _Status(NamedTuple):
+    text: str
+    color: str
+    fits: Callable[[Traffic], str]
+
+
+_TROUBLE = (
+    _Status("Paging", "red", lambda routes: _alerting(routes, 'severity="critical"')),
+    _Status("Warning", "orange", _alerting),
+    _Status("No hits", "orange", lambda routes: f"{_enough(routes)} unless {routes.requests(Outcome.HIT)} > 0"),
+    _Status(
+        "Losing money", "orange", lambda routes: f"{_enough(routes)} and {routes.cost()} > 1.01 * {routes.list_cost()}"
+    ),
+    _Status("No usage", "orange", lambda routes: f"{routes.outcome_share(Outcome.UNKNOWN, Outcome.ERROR)} > 0.5"),
+)
+_CALM = (
+    _Status("Caching", "green", _enough),
+    _Status("Quiet", "transparent", lambda routes: f"{routes.requests(*ELIGIBLE)} > 0"),
+    _Status("Ineligible", "transparent", lambda routes: f"{routes.requests()} > 0"),
+    _Status("Idle", "transparent", Traffic.requests),
+)
+# The worse the state, the higher its rank, so that tables can sort by it.
+STATUSES = dict(enumerate(reversed(_TROUBLE + _CALM)))
+
+
+def status(traffic: Traffic) -> str:
+    """The rank of the worst route's status."""
+    return f"max by ({', '.join(traffic.labels)}) ({_ranks(traffic)})"
+
+
+def routes_in_trouble(traffic: Traffic) -> str:
+    return f"sum(({_ranks(traffic)}) >= bool {len(_CALM)})"
+
+
+def _ranks(traffic: Traffic) -> str:
+    routes = traffic.by(*traffic.scope.route)
+    return "\nor ".join(f"0 * ({state.fits(routes)}) + {rank}" for rank, state in reversed(STATUSES.items()))

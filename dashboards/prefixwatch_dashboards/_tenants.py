@@ -1,0 +1,27 @@
+"""Who spends the money, and who defeats the cache?"""
+
+from prefixwatch_alerts._links import TENANTS_UID
+from prefixwatch_dashboards import _measures as m
+from prefixwatch_dashboards._page import page
+from prefixwatch_dashboards._panels import ranking, split_graph, table
+from prefixwatch_dashboards._scope import Scope
+from prefixwatch_dashboards._shared_panels import outcomes, route_column
+from prefixwatch_dashboards._traffic import MOVING, RECENT, RECENT_MINUTES, WHOLE_RANGE, Traffic
+
+
+def tenants(group_by: tuple[str, ...]) -> str:
+    scope = Scope(group_by, pick_many=("route", "tenant"))
+    history = Traffic(scope, MOVING).by("tenant")
+    tenants_now = table(
+        f"Tenants in the last {RECENT_MINUTES} minutes",
+        "The dearest first. A tenant is counted from when it was named; before that it was part of `other`.",
+        Traffic(scope, RECENT).by("tenant", "route", *scope.service),
+        [m.HIT_RATE, m.COST_PER_REQUEST, m.COST_PER_DAY, m.SAVED_PER_DAY, m.REQUESTS, m.INELIGIBLE_SHARE],
+        sort_by=m.COST_PER_DAY,
+        labels=route_column(scope),
+    )
+    hit_rates = split_graph(m.HIT_RATE, history, "Hit rate by tenant")
+    request_costs = split_graph(m.COST_PER_REQUEST, history, "Cost per request by tenant")
+    spenders = ranking(m.COST, Traffic(scope, WHOLE_RANGE).by("tenant"), "Cost by tenant in the time range")
+    rows = [(13, [tenants_now]), (9, [hit_rates, request_costs]), (9, [spenders, outcomes(scope)])]
+    return page(TENANTS_UID, "Tenants", "Who spends the money, and who defeats the cache?", scope, rows)
