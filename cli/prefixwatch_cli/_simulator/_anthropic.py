@@ -104,7 +104,7 @@ def response(request: Json, serial: int, text: str, usage: Usage) -> Json:
 
 def events(request: Json, message: Json, pieces: list[str]) -> Iterator[Json | str]:
     usage = message["usage"]
-    opening = message | {"content": [], "stop_reason": None, "usage": usage | {"output_tokens": 1}}
+    opening: Json = message | {"content": [], "stop_reason": None, "usage": usage | {"output_tokens": 1}}
     yield {"type": "message_start", "message": opening}
     yield {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}}
     for piece in pieces:
