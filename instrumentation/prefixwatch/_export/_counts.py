@@ -1,0 +1,94 @@
+"""A ledger that threads can share."""
+
+import os
+from collections.abc import Callable, Iterable
+from weakref import WeakSet
+
+from prefixwatch._export._events import Call, Event, Fault, HookState
+from prefixwatch._export._ledger import Ledger
+from prefixwatch._export._serial import Serial
+from prefixwatch._export._store import Series, Store
+from prefixwatch._faults import Guard, report_fault
+from prefixwatch._names import METRICS, Metric
+from prefixwatch._settings import Settings
+
+Snapshot = dict[Metric, Series]
+
+_in_this_process: "WeakSet[Counts]" = WeakSet()
+
+
+class Counts:
+    """A forked child starts from zero. `check_set_up` runs at each process's first call, and is told if it forked."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        new_store: Callable[[], Store] = Store,
+        check_set_up: Callable[[bool], None] | None = None,
+    ) -> None:
+        self._settings = settings
+        self._new_store = new_store
+        self._check_set_up = check_set_up
+        self._hooks: dict[str, HookState] = {}
+        self._forked = False
+        self._start()
+        _in_this_process.add(self)
+
+    def submit(self, event: Event) -> None:
+        self._serial.submit(event)
+        if self._unchecked and self._check_set_up and isinstance(event, Call):
+            self._unchecked = False
+            self._check_set_up(self._forked)
+
+    def tenant_label(self, tenant: str | None) -> str:
+        return self._ledger.ranking.label(tenant)
+
+    def snapshot(self, metrics: Iterable[Metric] = METRICS) -> Snapshot:
+        return self._serial.read(lambda: {metric: self._ledger.store.copy(metric) for metric in metrics})
+
+    def resume(self, settings: Settings) -> None:
+        """Counting goes on where it stopped, unless the limits have changed."""
+        previous, self._settings = self._settings, settings
+        if (previous.tenants, previous.series_budget) != (settings.tenants, settings.series_budget):
+            self.reset()
+
+    def reset(self) -> None:
+        self._hooks.clear()
+        self._start()
+
+    def _start(self) -> None:
+        self._serial = Serial(self._apply)
+        self._unchecked = True
+        self._ledger = Ledger(self._settings, self._new_store())
+
+    def _start_in_child(self) -> None:
+        self._forked = True
+        self._start()
+        for hook in list(self._hooks.values()):
+            self.submit(hook)
+
+    def _apply(self, events: list[Event]) -> None:
+        for event in events:
+            try:
+                self._ledger.apply(event)
+            except Exception as error:
+                if not isinstance(event, Fault):  # whose report would be one more of the same
+                    report_fault("count", error)
+            if isinstance(event, HookState):
+                self._hooks[event.name] = event
+
+
+def reset_all() -> None:
+    """For tests, which need to start from zero."""
+    for counts in list(_in_this_process):
+        counts.reset()
+
+
+def _after_fork() -> None:
+    for counts in list(_in_this_process):
+        with Guard("fork"):
+            counts._start_in_child()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
