@@ -31,6 +31,7 @@ class Counts:
         self._check_set_up = check_set_up
         self._hooks: dict[str, HookState] = {}
         self._forked = False
+        self._unchecked = True
         self._start()
         _in_this_process.add(self)
 

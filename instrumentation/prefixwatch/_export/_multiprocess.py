@@ -3,6 +3,7 @@
 import os
 import time
 from pathlib import Path
+from typing import Any
 
 from prometheus_client.mmap_dict import MmapedDict, mmap_key
 
@@ -23,7 +24,7 @@ class _FileStore(Store):
     def __init__(self, folder: Path) -> None:
         super().__init__()
         self._folder = folder
-        self._files: dict[str, MmapedDict] = {}
+        self._files: dict[str, Any] = {}
         self._keys: dict[tuple[str, Labels], str] = {}
 
     def add(self, metric: Metric, labels: Labels, amount: float) -> None:
@@ -34,9 +35,10 @@ class _FileStore(Store):
         kind = "gauge_min" if metric is START_TIME else "gauge_mostrecent"
         self._file(kind).write_value(self._key(metric, labels), value, time.time())
 
-    def _file(self, kind: str) -> MmapedDict:
+    def _file(self, kind: str) -> Any:
         if kind not in self._files:
-            self._files[kind] = MmapedDict(self._folder / f"{kind}_prefixwatch{os.getpid()}.db")
+            path = self._folder / f"{kind}_prefixwatch{os.getpid()}.db"
+            self._files[kind] = MmapedDict(path)  # type: ignore[no-untyped-call]
         return self._files[kind]
 
     def _key(self, metric: Metric, labels: Labels) -> str:

@@ -34,9 +34,12 @@ def counts_on_meter_provider(settings: Settings, given: MeterProvider | None) ->
     counts = Counts(settings, _SdkStore, partial(_check_set_up, given))
     meter = provider.get_meter("prefixwatch")
     for metric in METRICS:
-        create = meter.create_observable_counter if metric.is_counter else meter.create_observable_gauge
-        # With no unit and the suffix already there, every translation to Prometheus leaves the name as it is.
-        create(metric.name, [partial(_observe, counts, metric)], description=metric.help)
+        # With no unit and the suffix already there, a translation to Prometheus leaves the name as it is.
+        callbacks = [partial(_observe, counts, metric)]
+        if metric.is_counter:
+            meter.create_observable_counter(metric.name, callbacks, description=metric.help)
+        else:
+            meter.create_observable_gauge(metric.name, callbacks, description=metric.help)
     _registered.append((given, counts))
     return counts
 

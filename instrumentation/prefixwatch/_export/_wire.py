@@ -37,7 +37,7 @@ def frame(event: Event) -> bytes:
 
 def take_frames(buffer: bytearray) -> list[bytearray]:
     """Removes the whole frames from the front of `buffer`, and returns their bodies."""
-    bodies = []
+    bodies: list[bytearray] = []
     start = 0
     while True:
         body = start + _LENGTH_BYTES
