@@ -1,13 +1,20 @@
 """The route dashboard's panels on why requests miss."""
 
 from prefixwatch import _names as names
-from prefixwatch._names import ELIGIBLE, FIXES, Metric
-from prefixwatch_dashboards._measures import mapped, percentage
+from prefixwatch._names import ELIGIBLE, FIXES, Metric, Reason
+from prefixwatch_dashboards._measures import fixed, mapped, percentage
 from prefixwatch_dashboards._panels import Panel, graph, table
 from prefixwatch_dashboards._scope import Scope
 from prefixwatch_dashboards._traffic import MOVING, RECENT, WHOLE_RANGE, Traffic
 
 _REAL_GROWTH = 0.05  # of eligible requests; less is taken for chance
+# In the order of `Reason`. None is green, which means a hit, and the blameless last one is grey.
+_REASON_COLORS = (
+    *("light-red", "dark-red"),
+    *("super-light-blue", "blue", "dark-blue", "#3fb8c4"),
+    *("light-purple", "dark-purple", "yellow", "#e5609e", "dark-orange", "super-light-yellow"),
+    "#6b7480",
+)
 
 
 def leading_reason(scope: Scope) -> Panel:
@@ -19,8 +26,9 @@ def leading_reason(scope: Scope) -> Panel:
     def with_fix(shares: str) -> str:
         return f'label_replace({shares} and {leader}, "fix", "$1", "reason", "(.+)")'
 
-    share_now = percentage("Now", "", lambda _: with_fix(current))
-    share_before = percentage("Before", "", lambda _: with_fix(_reason_shares(now, offset=WHOLE_RANGE)))
+    narrow = {"custom.width": 85}
+    share_now = percentage("Now", "", lambda _: with_fix(current), style=narrow)
+    share_before = percentage("Before", "", lambda _: with_fix(_reason_shares(now, offset=WHOLE_RANGE)), style=narrow)
     return table(
         "The miss reason that grew most",
         "As a share of eligible requests, against the minutes before the time range. "
@@ -29,8 +37,9 @@ def leading_reason(scope: Scope) -> Panel:
         [share_before, share_now],
         sort_by=share_now,
         labels={
-            "reason": {"custom.width": 240},
-            "fix": mapped({reason: {"text": fix} for reason, fix in FIXES.items()}) | {"custom.minWidth": 640},
+            "reason": {"custom.width": 220},
+            "fix": mapped({reason: {"text": fix} for reason, fix in FIXES.items()})
+            | {"custom.cellOptions": {"type": "auto", "wrapText": True}},
         },
         empty="No misses with a reason",
     )
@@ -38,7 +47,8 @@ def leading_reason(scope: Scope) -> Panel:
 
 def reasons(scope: Scope, metric: Metric, title: str) -> Panel:
     lines = {"{{reason}}": Traffic(scope, MOVING).by("reason").count(metric)}
-    return graph(title, metric.help, lines, "reqps", stacked=True)
+    styles = {reason.value: fixed(color) for reason, color in zip(Reason, _REASON_COLORS, strict=True)}
+    return graph(title, metric.help, lines, "reqps", styles=styles, stacked=True)
 
 
 def _reason_shares(traffic: Traffic, offset: str | None = None) -> str:

@@ -1,7 +1,7 @@
 """Each figure's name, meaning, query and format, so that it reads the same in every panel."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from prefixwatch._names import ELIGIBLE, Outcome, TokenKind
@@ -102,7 +102,9 @@ REQUESTS_PER_WRITE = Measure(
     absent="no writes",
 )
 TOKENS_READ = percentage(
-    "Tokens read", "The share of input tokens read from the cache.", lambda traffic: traffic.token_share(TokenKind.READ)
+    "Tokens read",
+    "The share of eligible requests' input tokens that came from the cache.",
+    lambda traffic: traffic.token_share(TokenKind.READ, among=ELIGIBLE),
 )
 CONTEXT_SIZE = Measure("Context size", "Mean input tokens per request, cached or not.", Traffic.context_size, "short")
 ELIGIBLE_SHARE = percentage(
@@ -149,6 +151,11 @@ SAVED_PER_DAY = _dollars(
     lambda traffic: traffic.per_day(traffic.saved()),
     _RED_IF_LOST,
 )
-COST = _dollars("Cost", "What the priced requests cost.", Traffic.cost, fixed("text"))
+COST = replace(
+    _dollars(
+        "Cost", "What the priced requests cost.", Traffic.cost, {"min": 0, "fieldMinMax": True, **fixed(MONEY_COLOR)}
+    ),
+    cell="gauge",
+)
 LIST_COST = _dollars("With no cache", "What they would have cost with no cache.", Traffic.list_cost, fixed("text"))
 SAVED = _dollars("Saved", "What caching saved. Negative when it lost money.", Traffic.saved, _RED_IF_LOST)

@@ -4,7 +4,7 @@ import json
 from typing import Any
 from urllib.parse import quote
 
-from grafanalib.core import DashboardLink, DataLink
+from grafanalib.core import DashboardLink, DataLink, Template
 
 from prefixwatch_alerts._links import OVERVIEW_UID, REVIEW_UID, ROUTE_UID, TENANTS_UID
 from prefixwatch_alerts._promql import quoted
@@ -30,15 +30,20 @@ def row_link(scope: Scope, uid: str, row_labels: tuple[str, ...]) -> Json:
     return {"links": [DataLink(title=f"Open in {_MENU[uid]}", linkUrl=url)]}
 
 
+def traces_picker() -> Any:
+    return Template(name="traces", label="Traces from", type="datasource", query="tempo", default="")
+
+
 def traces_link(scope: Scope) -> Any:
     route = "`${route:percentencode}`" if scope.pinned_route is None else quoted(scope.pinned_route)
-    search = {"refId": "A", "datasource": {"type": "tempo"}, "queryType": "traceql"}
+    search = {"refId": "A", "datasource": {"type": "tempo", "uid": "${traces}"}, "queryType": "traceql"}
     pane = {
+        "datasource": "${traces}",
         "queries": [search | {"query": f"{{span.prompt_cache.route = {route}}}"}],
         "range": {"from": "${__from}", "to": "${__to}"},
     }
     panes = quote(json.dumps({"a": pane}, separators=(",", ":")), safe="")
-    for variable in ("${__from}", "${__to}", "${route:percentencode}"):
+    for variable in ("${traces}", "${__from}", "${__to}", "${route:percentencode}"):
         panes = panes.replace(quote(variable, safe=""), variable)
     return DashboardLink(
         title="Traces", type="link", keepTime=False, targetBlank=True, uri=f"/explore?schemaVersion=1&panes={panes}"

@@ -1,11 +1,12 @@
 """Which route is broken, and what does it cost? There is no blended hit rate: it would hide the answer."""
 
+from prefixwatch._names import ELIGIBLE
 from prefixwatch_alerts._links import OVERVIEW_UID
 from prefixwatch_dashboards import _measures as m
-from prefixwatch_dashboards._page import page
-from prefixwatch_dashboards._panels import split_graph, stat, table
+from prefixwatch_dashboards._page import Row, page
+from prefixwatch_dashboards._panels import Panel, graph, legend, split_graph, stat, table
 from prefixwatch_dashboards._scope import Scope
-from prefixwatch_dashboards._shared_panels import alerts, outcomes, route_column
+from prefixwatch_dashboards._shared_panels import alerts, outcomes, route_column, savings
 from prefixwatch_dashboards._traffic import MOVING, RECENT, RECENT_MINUTES, Traffic
 
 
@@ -27,8 +28,8 @@ def overview(group_by: tuple[str, ...]) -> str:
         now.by("route", *scope.service),
         [
             m.STATUS,
-            m.HIT_RATE,
             m.NORMAL,
+            m.HIT_RATE,
             m.COST_PER_REQUEST,
             m.COST_PER_DAY,
             m.SAVED_PER_DAY,
@@ -40,14 +41,18 @@ def overview(group_by: tuple[str, ...]) -> str:
         sort_by=m.STATUS,
         labels=route_column(scope),
     )
-    hit_rates = split_graph(m.HIT_RATE, history, "Hit rate by route")
-    request_costs = split_graph(m.COST_PER_REQUEST, history, "Cost per request by route", logarithmic=True)
-    daily_costs = split_graph(m.COST_PER_DAY, history, "Cost per day by route", stacked=True)
     rows = [
-        (3, [stat(measure, now) for measure in headlines]),
-        (11, [routes]),
-        (8, [hit_rates, request_costs]),
-        (8, [outcomes(scope), daily_costs]),
-        (7, [alerts(scope, "route", *scope.service, "tenant")]),
+        Row(3, [stat(measure, now) for measure in headlines]),
+        Row(10, [routes]),
+        Row(8, [split_graph("Hit rate by route", history, m.HIT_RATE), _request_costs(history)]),
+        Row(8, [outcomes(scope), savings(scope)]),
+        Row(7, [alerts(scope, "route", *scope.service, "tenant")]),
     ]
     return page(OVERVIEW_UID, "Overview", "Which route is broken, and what does it cost?", scope, rows)
+
+
+def _request_costs(history: Traffic) -> Panel:
+    # Grafana colours lines in order. Routes with a hit rate come first, to match the graph beside this one.
+    cost, eligible = history.cost_per_request(), f"{history.requests(*ELIGIBLE)} > 0"
+    lines = {legend(history): f"{cost} and {eligible}", f"{legend(history)} (ineligible)": f"{cost} unless {eligible}"}
+    return graph("Cost per request by route", m.COST_PER_REQUEST.description, lines, "currencyUSD", logarithmic=True)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import attr
 from grafanalib.core import (
@@ -19,8 +19,6 @@ from prefixwatch_dashboards._navigation import menu
 from prefixwatch_dashboards._panels import Panel
 from prefixwatch_dashboards._scope import Scope
 
-Row = tuple[int, Sequence[Panel]]  # a height, and panels that share the width equally
-
 _GRID_WIDTH = 24
 _SCHEMA_VERSION = 42
 # What grafanalib still writes and Grafana no longer reads, by where it stands.
@@ -30,9 +28,14 @@ _DEAD_KEYS = {
     "templating.list": {"auto", "auto_count", "auto_min", "useTags"},
     "templating.list.current": {"tags"},
     "panels": {"color", "columns", "editable", "error", "fontSize", "mappings"},
-    "panels.options": {"fieldOptions", "showThresholdLabels", "showThresholdMarkers"},
     "panels.fieldConfig.defaults.custom": {"displayMode"},
 }
+
+
+class Row(NamedTuple):
+    height: int
+    panels: Sequence[Panel]
+    widths: Sequence[int] = ()  # equal by default
 
 
 def page(
@@ -44,6 +47,7 @@ def page(
     *,
     since: str = "3h",
     refresh: str = "1m",
+    pickers: Sequence[Any] = (),
     links: Sequence[Any] = (),
     annotations: Sequence[Any] = (),
 ) -> str:
@@ -59,7 +63,7 @@ def page(
         timePicker=TimePicker(refreshIntervals=["30s", "1m", "5m", "1h"], timeOptions=[]),
         refresh=refresh,
         graphTooltip=GRAPH_TOOLTIP_MODE_SHARED_CROSSHAIR,
-        templating=Templating(scope.pickers()),
+        templating=Templating([*scope.pickers(), *pickers]),
         annotations=Annotations(list(annotations)),
         links=[*menu(scope, uid), *links],
         panels=_placed(rows),
@@ -69,10 +73,11 @@ def page(
 
 def _placed(rows: Sequence[Row]) -> list[Panel]:
     placed, top = [], 0
-    for height, panels in rows:
-        width = _GRID_WIDTH // len(panels)
-        for place, panel in enumerate(panels):
-            placed.append(attr.evolve(panel, gridPos=GridPos(h=height, w=width, x=place * width, y=top)))
+    for height, panels, widths in rows:
+        left = 0
+        for panel, width in zip(panels, widths or [_GRID_WIDTH // len(panels)] * len(panels), strict=True):
+            placed.append(attr.evolve(panel, gridPos=GridPos(h=height, w=width, x=left, y=top)))
+            left += width
         top += height
     return placed
 

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from string import ascii_uppercase
 from typing import Any
 
-from grafanalib.core import BarGauge, Stat, Table, Target, TimeSeries
+from grafanalib.core import Stat, Table, Target, TimeSeries
 
-from prefixwatch_dashboards._measures import MONEY_COLOR, NOTHING, Json, Measure, fixed
+from prefixwatch_dashboards._measures import NOTHING, Json, Measure, fixed
 from prefixwatch_dashboards._scope import DATA_SOURCE
 from prefixwatch_dashboards._traffic import RECENT, RECENT_MINUTES, WHOLE_RANGE, Traffic
 
@@ -15,11 +15,19 @@ Panel = Any  # grafanalib has no types
 DASHED = {"custom.lineStyle": {"fill": "dash", "dash": [8, 6]}, "custom.fillOpacity": 0, "custom.lineWidth": 1}
 
 _PERIODS = {RECENT: f"Over the last {RECENT_MINUTES} minutes of the time range.", WHOLE_RANGE: "Over the time range."}
+_SHORT_HEADING = 13  # characters that fit a column of a full table
 _PLAIN = {"thresholds": {"mode": "absolute", "steps": [{"color": "text", "value": None}]}}
-_CELLS = {
-    "color-text": {},
-    "color-background": {"mode": "basic"},
-    "gauge": {"mode": "basic", "valueDisplayMode": "text"},
+_CELLS: dict[str, Json] = {
+    "color-text": {"custom.cellOptions": {"type": "color-text"}},
+    "color-background": {
+        "custom.cellOptions": {"type": "color-background", "mode": "basic"},
+        "custom.align": "center",
+        "custom.width": 120,
+    },
+    "gauge": {
+        "custom.cellOptions": {"type": "gauge", "mode": "basic", "valueDisplayMode": "text"},
+        "custom.width": 170,
+    },
 }
 
 
@@ -31,6 +39,8 @@ class _Query(Target):  # type: ignore[misc]
 
 
 def stat(measure: Measure, traffic: Traffic) -> Panel:
+    # A bar's colour names the measure. On a bare number it would read as a verdict.
+    neutral = fixed("text") if measure.cell == "gauge" else {}
     return Stat(
         **_common(measure.title, f"{measure.description} {_PERIODS[traffic.window]}"),
         targets=_queries({measure.title: measure.query(traffic)}, instant=True),
@@ -41,7 +51,7 @@ def stat(measure: Measure, traffic: Traffic) -> Panel:
         noValue=measure.absent,
         thresholds=[],
         extraJson={
-            "fieldConfig": {"defaults": _PLAIN | _format(measure)},
+            "fieldConfig": {"defaults": _PLAIN | _format(measure) | neutral},
             "options": {
                 "wideLayout": True,
                 "showPercentChange": False,
@@ -68,7 +78,6 @@ def graph(
         # Grafana's rate window is at least four steps, so it holds enough samples at OTLP's one a minute.
         targets=_queries(lines, interval="1m"),
         unit=unit,
-        colorMode="palette-classic-by-name",
         lineWidth=1 if stacked else 2,
         fillOpacity=55 if stacked else 0,
         stacking={"mode": "normal" if stacked else "none", "group": "A"},
@@ -83,35 +92,18 @@ def graph(
     )
 
 
-def split_graph(measure: Measure, traffic: Traffic, title: str, **options: Any) -> Panel:
-    return graph(title, measure.description, {_legend(traffic): measure.query(traffic)}, measure.unit, **options)
+def split_graph(title: str, traffic: Traffic, measure: Measure) -> Panel:
+    return graph(title, measure.description, {legend(traffic): measure.query(traffic)}, measure.unit)
 
 
-def ranking(measure: Measure, traffic: Traffic, title: str) -> Panel:
-    return BarGauge(
-        **_common(title, f"{measure.description} The ten largest. {_PERIODS[traffic.window]}"),
-        targets=_queries({_legend(traffic): f"sort_desc(topk(10, {measure.query(traffic)}))"}, instant=True),
-        displayMode="basic",
-        thresholds=[],
-        extraJson={
-            "fieldConfig": {
-                # Without a display name, Grafana leaves a lone bar unnamed.
-                "defaults": _PLAIN | _format(measure) | fixed(MONEY_COLOR) | {"min": 0, "noValue": measure.absent},
-                "overrides": [],
-            },
-            "options": {
-                "reduceOptions": {"calcs": ["lastNotNull"], "values": False},
-                "legend": {"showLegend": False, "displayMode": "list", "placement": "bottom", "calcs": []},
-                "text": {"titleSize": 13, "valueSize": 15},
-                "valueMode": "text",
-                "namePlacement": "left",
-                "showUnfilled": True,
-                "sizing": "manual",
-                "minVizWidth": 8,
-                "minVizHeight": 16,
-                "maxVizHeight": 28,
-            },
-        },
+def measures_graph(title: str, traffic: Traffic, *lines: tuple[Measure, Json]) -> Panel:
+    """A line for each measure, with its field options. They share the first one's unit."""
+    return graph(
+        title,
+        " ".join(f"{measure.title}: {measure.description}" for measure, _ in lines),
+        {measure.title: measure.query(traffic) for measure, _ in lines},
+        lines[0][0].unit,
+        styles={measure.title: style for measure, style in lines},
     )
 
 
@@ -126,9 +118,11 @@ def table(
     empty: str = "No traffic",
 ) -> Panel:
     """A row for each label set of `traffic`, and a column for each measure. `labels` holds label columns' options."""
-    label_columns = {label: {"displayName": _heading(label)} for label in traffic.labels}
-    for label, options in (labels or {}).items():
-        label_columns[label] = {"displayName": _heading(label)} | options
+    # Without the unit, Grafana shows and links a tenant named 007 as the number 7.
+    label_columns = {
+        label: {"displayName": _heading(label), "unit": "string", **(labels or {}).get(label, {})}
+        for label in traffic.labels
+    }
     # Grafana names a value's column after its query only where there are several.
     value_names = [f"Value #{letter}" for letter in ascii_uppercase] if len(measures) > 1 else ["Value"]
     columns = label_columns | {name: _column(measure) for name, measure in zip(value_names, measures, strict=False)}
@@ -160,7 +154,7 @@ def _queries(by_legend: Mapping[str, str], **options: Any) -> list[_Query]:
     ]
 
 
-def _legend(traffic: Traffic) -> str:
+def legend(traffic: Traffic) -> str:
     return " \N{MIDDLE DOT} ".join(f"{{{{{label}}}}}" for label in traffic.labels)
 
 
@@ -174,9 +168,13 @@ def _format(measure: Measure) -> Json:
 
 
 def _column(measure: Measure) -> Json:
-    cell = {"custom.cellOptions": {"type": measure.cell, **_CELLS[measure.cell]}}
-    layout = {"gauge": {"custom.minWidth": 150}, "color-background": {"custom.align": "center", "custom.width": 120}}
-    return {"displayName": measure.title, **_format(measure), **cell, **layout.get(measure.cell, {})}
+    options = {"displayName": measure.title, **_CELLS[measure.cell], **_format(measure)}
+    if len(measure.title) > _SHORT_HEADING:
+        options["custom.width"] = 8 * len(measure.title) + 8
+    # An empty cell would otherwise take the colour of a zero or of a loss.
+    blank = {"text": NOTHING, "color": "text" if measure.cell == "color-text" else "transparent"}
+    empty = {"type": "special", "options": {"match": "null", "result": blank}}
+    return options | {"mappings": [*options.get("mappings", []), empty]}
 
 
 def _override(name: str, options: Json) -> Json:

@@ -6,8 +6,8 @@ from prefixwatch_alerts._links import REVIEW_UID
 from prefixwatch_alerts._promql import equals, selector
 from prefixwatch_dashboards import _measures as m
 from prefixwatch_dashboards._measures import Measure, mapped, percentage
-from prefixwatch_dashboards._page import page
-from prefixwatch_dashboards._panels import Panel, ranking, stat, table
+from prefixwatch_dashboards._page import Row, page
+from prefixwatch_dashboards._panels import Panel, stat, table
 from prefixwatch_dashboards._scope import Scope
 from prefixwatch_dashboards._shared_panels import route_column
 from prefixwatch_dashboards._traffic import WHOLE_RANGE, Traffic, ratio, share
@@ -35,19 +35,21 @@ def review(group_by: tuple[str, ...]) -> str:
         sort_by=m.COST,
         labels=route_column(scope),
     )
+    models = table(
+        "Cost by model",
+        "The dearest first.",
+        period.by("model"),
+        [m.COST, m.SAVED, m.REQUESTS, m.COST_PER_REQUEST],
+        sort_by=m.COST,
+    )
+    collapsed = _faults(period, names.COLLAPSED_REQUESTS, "Requests over the series budget", "Requests")
+    errors = _faults(period, names.INTERNAL_ERRORS, "Errors inside prefixwatch", "Errors")
     rows = [
-        (3, [stat(measure, period) for measure in headlines]),
-        (11, [costs]),
-        (11, [_coverage(routes)]),
-        (7, [ranking(m.COST, period.by("model"), "Cost by model"), _unpriced_models(period)]),
-        (
-            6,
-            [
-                _hooks(period),
-                _faults(period, names.COLLAPSED_REQUESTS, "Requests over the series budget", "Requests"),
-                _faults(period, names.INTERNAL_ERRORS, "Errors inside prefixwatch", "Errors"),
-            ],
-        ),
+        Row(3, [stat(measure, period) for measure in headlines]),
+        Row(10, [costs]),
+        Row(10, [_coverage(routes)]),
+        Row(7, [models, _faults(period, names.UNPRICED_REQUESTS, "Unpriced models", "Requests")]),
+        Row(6, [_hooks(period), collapsed, errors]),
     ]
     description = "Where did the money go, what is not cached yet, and what can we not see?"
     return page(REVIEW_UID, "Coverage and cost review", description, scope, rows, since="7d", refresh="")
@@ -80,10 +82,6 @@ def _coverage(routes: Traffic) -> Panel:
         sort_by=m.INELIGIBLE_SHARE,
         labels=route_column(routes.scope),
     )
-
-
-def _unpriced_models(period: Traffic) -> Panel:
-    return _faults(period, names.UNPRICED_REQUESTS, "Unpriced models", "Requests")
 
 
 def _faults(period: Traffic, metric: Metric, title: str, heading: str) -> Panel:

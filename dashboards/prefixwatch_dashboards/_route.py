@@ -6,11 +6,11 @@ from prefixwatch_alerts._links import TENANTS_UID
 from prefixwatch_dashboards import _measures as m
 from prefixwatch_dashboards._causes import leading_reason, reasons
 from prefixwatch_dashboards._measures import MONEY_COLOR, OUTCOME_COLORS, Json, Measure, fixed
-from prefixwatch_dashboards._navigation import row_link, traces_link
-from prefixwatch_dashboards._page import page
-from prefixwatch_dashboards._panels import DASHED, Panel, graph, split_graph, stat, table
+from prefixwatch_dashboards._navigation import row_link, traces_link, traces_picker
+from prefixwatch_dashboards._page import Row, page
+from prefixwatch_dashboards._panels import DASHED, Panel, graph, measures_graph, split_graph, stat, table
 from prefixwatch_dashboards._scope import DATA_SOURCE, Scope
-from prefixwatch_dashboards._shared_panels import alerts, outcomes
+from prefixwatch_dashboards._shared_panels import alerts, outcomes, savings
 from prefixwatch_dashboards._status import firing_alerts
 from prefixwatch_dashboards._traffic import MOVING, RECENT, Traffic
 
@@ -31,41 +31,30 @@ def route(uid: str, group_by: tuple[str, ...], pinned: str | None = None) -> str
         m.SAVED_PER_DAY,
         m.UNPRICED_SHARE,
     )
-    hit_rate = _lines(
+    hit_rate = measures_graph(
         "Hit rate against normal and break-even",
         history,
         (m.HIT_RATE, fixed(_HIT)),
         (m.NORMAL, fixed("text") | DASHED),
         (m.BREAK_EVEN, fixed("red") | DASHED),
     )
-    request_cost = _lines("Cost per request", history, (m.COST_PER_REQUEST, fixed(MONEY_COLOR)))
-    savings = _lines(
-        "Cost and savings per day",
-        history,
-        (m.COST_PER_DAY, fixed(MONEY_COLOR)),
-        (m.LIST_COST_PER_DAY, fixed("text") | DASHED),
-        (m.SAVED_PER_DAY, fixed(_HIT)),
-    )
-    reuse = _lines("Requests per write", history, (m.REQUESTS_PER_WRITE, fixed(_HIT)))
-    context = _lines("Context size in tokens", history, (m.CONTEXT_SIZE, fixed(MONEY_COLOR)))
-    by_model = history.by("model")
+    request_cost = measures_graph("Cost per request", history, (m.COST_PER_REQUEST, fixed(MONEY_COLOR)))
+    reuse = measures_graph("Requests per write", history, (m.REQUESTS_PER_WRITE, fixed(_HIT)))
+    context = measures_graph("Context size in tokens", history, (m.CONTEXT_SIZE, fixed(MONEY_COLOR)))
+    model_hit_rates = split_graph("Hit rate by model", history.by("model"), m.HIT_RATE)
+    model_costs = split_graph("Cost per request by model", history.by("model"), m.COST_PER_REQUEST)
+    our_reasons = reasons(scope, names.MISS_REASONS, "Miss reasons")
+    their_reasons = reasons(scope, names.PROVIDER_MISS_REASONS, "The provider's own miss reasons")
     rows = [
-        (3, [stat(measure, now) for measure in headlines]),
-        (4, [leading_reason(scope)]),
-        (8, [hit_rate, request_cost]),
-        (7, [outcomes(scope), reasons(scope, names.MISS_REASONS, "Miss reasons"), _token_shares(history)]),
-        (7, [savings, reuse, context]),
-        (7, [alerts(scope, *scope.service, "tenant"), _first_token(history)]),
-        (
-            7,
-            [
-                split_graph(m.HIT_RATE, by_model, "Hit rate by model"),
-                split_graph(m.COST_PER_REQUEST, by_model, "Cost per request by model"),
-                reasons(scope, names.PROVIDER_MISS_REASONS, "The provider's own miss reasons"),
-            ],
-        ),
-        (6, [_by_model(now), _by_prefix_class(now)]),
-        (9, [_by_tenant(now)]),
+        Row(3, [stat(measure, now) for measure in headlines]),
+        Row(5, [leading_reason(scope), alerts(scope, *scope.service, "tenant")], widths=(16, 8)),
+        Row(8, [hit_rate, request_cost]),
+        Row(7, [outcomes(scope), our_reasons, _token_shares(history)]),
+        Row(7, [savings(scope), reuse, context]),
+        Row(7, [_first_token(history), their_reasons]),
+        Row(7, [model_hit_rates, model_costs]),
+        Row(5, [_by_model(now), _by_prefix_class(now)]),
+        Row(9, [_by_tenant(now)]),
     ]
     return page(
         uid,
@@ -73,18 +62,9 @@ def route(uid: str, group_by: tuple[str, ...], pinned: str | None = None) -> str
         "What happened to this route, and why?",
         scope,
         rows,
+        pickers=[traces_picker()],
         links=[traces_link(scope)],
         annotations=[_alert_marks(scope)],
-    )
-
-
-def _lines(title: str, history: Traffic, *lines: tuple[Measure, Json]) -> Panel:
-    return graph(
-        title,
-        " ".join(f"{measure.title}: {measure.description}" for measure, _ in lines),
-        {measure.title: measure.query(history) for measure, _ in lines},
-        lines[0][0].unit,
-        styles={measure.title: style for measure, style in lines},
     )
 
 
@@ -111,7 +91,7 @@ def _first_token(history: Traffic) -> Panel:
 
 def _by_model(now: Traffic) -> Panel:
     measures = [m.HIT_RATE, m.COST_PER_REQUEST, m.BREAK_EVEN, m.REQUESTS, m.UNPRICED_SHARE]
-    wide = {"model": {"custom.minWidth": 180}}
+    wide = {"model": {"custom.width": 170}}
     return table(
         "By model", "Each model has its own cache.", now.by("model"), measures, sort_by=m.REQUESTS, labels=wide
     )
@@ -123,13 +103,13 @@ def _by_prefix_class(now: Traffic) -> Panel:
         "",
         lambda classes: f"0 * {classes.requests()} + on () group_left () ({now.cost_per_request()})",
         m.COST_PER_REQUEST.unit,
-        style=m.COST_PER_REQUEST.style | {"custom.minWidth": 180},
+        style=m.COST_PER_REQUEST.style,
     )
     return table(
         "By prefix class",
         "Cost is not counted by prefix class, so the cost shown is that of the whole route.",
         now.by("prefix_class"),
-        [m.HIT_RATE, whole_route, m.TOKENS_READ, m.CONTEXT_SIZE, m.REQUESTS],
+        [m.HIT_RATE, whole_route, m.TOKENS_READ, m.REQUESTS],
         sort_by=m.REQUESTS,
     )
 

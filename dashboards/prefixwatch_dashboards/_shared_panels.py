@@ -1,16 +1,18 @@
 """The panels that stand on more than one dashboard."""
 
+from prefixwatch._names import Outcome
 from prefixwatch_alerts._links import ROUTE_UID
+from prefixwatch_dashboards import _measures as m
 from prefixwatch_dashboards._measures import OUTCOME_COLORS, Json, Measure, fixed, mapped
 from prefixwatch_dashboards._navigation import row_link
-from prefixwatch_dashboards._panels import Panel, graph, table
+from prefixwatch_dashboards._panels import DASHED, Panel, graph, measures_graph, table
 from prefixwatch_dashboards._scope import Scope
 from prefixwatch_dashboards._status import firing_alerts
 from prefixwatch_dashboards._traffic import MOVING, RECENT, Traffic
 
 
 def route_column(scope: Scope) -> dict[str, Json]:
-    return {"route": row_link(scope, ROUTE_UID, scope.route) | {"custom.minWidth": 190}}
+    return {"route": row_link(scope, ROUTE_UID, scope.route) | {"custom.width": 200}}
 
 
 def outcomes(scope: Scope) -> Panel:
@@ -21,6 +23,16 @@ def outcomes(scope: Scope) -> Panel:
         "reqps",
         styles={outcome: fixed(color) for outcome, color in OUTCOME_COLORS.items()},
         stacked=True,
+    )
+
+
+def savings(scope: Scope) -> Panel:
+    return measures_graph(
+        "Cost and savings per day",
+        Traffic(scope, MOVING),
+        (m.COST_PER_DAY, fixed(m.MONEY_COLOR)),
+        (m.LIST_COST_PER_DAY, fixed("text") | DASHED),
+        (m.SAVED_PER_DAY, fixed(OUTCOME_COLORS[Outcome.HIT])),
     )
 
 
@@ -37,6 +49,6 @@ def alerts(scope: Scope, *labels: str) -> Panel:
         Traffic(scope, RECENT).by("alertname", *labels),
         [level],
         sort_by=level,
-        labels={"alertname": {"displayName": "Alert", "custom.minWidth": 260}},
+        labels={"alertname": {"displayName": "Alert", "custom.width": 270}},
         empty="None firing, or the rules are not loaded",
     )

@@ -20,8 +20,24 @@ def _alerting(routes: Traffic, *matchers: str) -> str:
     return f"count by ({', '.join(routes.labels)}) ({alerts})"
 
 
-def _enough(routes: Traffic) -> str:
-    return f"{routes.requests(*ELIGIBLE)} >= {ENOUGH_REQUESTS}"
+def _enough(routes: Traffic, *outcomes: Outcome) -> str:
+    return f"{routes.requests(*outcomes)} >= {ENOUGH_REQUESTS}"
+
+
+def _no_hits(routes: Traffic) -> str:
+    return f"{_enough(routes, *ELIGIBLE)} unless {routes.requests(Outcome.HIT)} > 0"
+
+
+def _losing_money(routes: Traffic) -> str:
+    return f"{_enough(routes, *ELIGIBLE)} and {routes.cost()} > 1.01 * {routes.list_cost()}"
+
+
+def _no_usage(routes: Traffic) -> str:
+    return f"{_enough(routes)} and {routes.outcome_share(Outcome.UNKNOWN, Outcome.ERROR)} > 0.5"
+
+
+def _ineligible(routes: Traffic) -> str:
+    return f"{routes.requests(Outcome.INELIGIBLE)} > 0 unless {routes.requests(*ELIGIBLE)} > 0"
 
 
 class _Status(NamedTuple):
@@ -33,16 +49,14 @@ class _Status(NamedTuple):
 _TROUBLE = (
     _Status("Paging", "red", lambda routes: _alerting(routes, 'severity="critical"')),
     _Status("Warning", "orange", _alerting),
-    _Status("No hits", "orange", lambda routes: f"{_enough(routes)} unless {routes.requests(Outcome.HIT)} > 0"),
-    _Status(
-        "Losing money", "orange", lambda routes: f"{_enough(routes)} and {routes.cost()} > 1.01 * {routes.list_cost()}"
-    ),
-    _Status("No usage", "orange", lambda routes: f"{routes.outcome_share(Outcome.UNKNOWN, Outcome.ERROR)} > 0.5"),
+    _Status("No hits", "orange", _no_hits),
+    _Status("Losing money", "orange", _losing_money),
+    _Status("No usage", "orange", _no_usage),
 )
 _CALM = (
-    _Status("Caching", "green", _enough),
-    _Status("Quiet", "transparent", lambda routes: f"{routes.requests(*ELIGIBLE)} > 0"),
-    _Status("Ineligible", "transparent", lambda routes: f"{routes.requests()} > 0"),
+    _Status("Caching", "semi-dark-green", lambda routes: _enough(routes, *ELIGIBLE)),
+    _Status("Ineligible", "transparent", _ineligible),
+    _Status("Quiet", "transparent", lambda routes: f"{routes.requests()} > 0"),
     _Status("Idle", "transparent", Traffic.requests),
 )
 # The worse the state, the higher its rank, so that tables can sort by it.

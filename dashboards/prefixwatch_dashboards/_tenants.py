@@ -2,8 +2,8 @@
 
 from prefixwatch_alerts._links import TENANTS_UID
 from prefixwatch_dashboards import _measures as m
-from prefixwatch_dashboards._page import page
-from prefixwatch_dashboards._panels import ranking, split_graph, table
+from prefixwatch_dashboards._page import Row, page
+from prefixwatch_dashboards._panels import split_graph, table
 from prefixwatch_dashboards._scope import Scope
 from prefixwatch_dashboards._shared_panels import outcomes, route_column
 from prefixwatch_dashboards._traffic import MOVING, RECENT, RECENT_MINUTES, WHOLE_RANGE, Traffic
@@ -20,8 +20,14 @@ def tenants(group_by: tuple[str, ...]) -> str:
         sort_by=m.COST_PER_DAY,
         labels=route_column(scope),
     )
-    hit_rates = split_graph(m.HIT_RATE, history, "Hit rate by tenant")
-    request_costs = split_graph(m.COST_PER_REQUEST, history, "Cost per request by tenant")
-    spenders = ranking(m.COST, Traffic(scope, WHOLE_RANGE).by("tenant"), "Cost by tenant in the time range")
-    rows = [(13, [tenants_now]), (9, [hit_rates, request_costs]), (9, [spenders, outcomes(scope)])]
+    hit_rates = split_graph("Hit rate by tenant, over the picked routes", history, m.HIT_RATE)
+    request_costs = split_graph("Cost per request by tenant", history, m.COST_PER_REQUEST)
+    spenders = table(
+        "Cost by tenant in the time range",
+        "Over the picked routes.",
+        Traffic(scope, WHOLE_RANGE).by("tenant"),
+        [m.COST, m.SAVED, m.REQUESTS, m.COST_PER_REQUEST],
+        sort_by=m.COST,
+    )
+    rows = [Row(13, [tenants_now]), Row(8, [hit_rates, request_costs]), Row(9, [spenders, outcomes(scope)])]
     return page(TENANTS_UID, "Tenants", "Who spends the money, and who defeats the cache?", scope, rows)

@@ -67,8 +67,9 @@ class Traffic:
     def input_tokens(self, *matchers: str) -> str:
         return self.count(names.TOKENS, _INPUT, *matchers)
 
-    def token_share(self, kind: TokenKind) -> str:
-        return share(self.count(names.TOKENS, equals("kind", kind)), self.input_tokens())
+    def token_share(self, kind: TokenKind, among: Iterable[Outcome] = WITH_USAGE) -> str:
+        outcomes = one_of("outcome", among)
+        return share(self.count(names.TOKENS, equals("kind", kind), outcomes), self.input_tokens(outcomes))
 
     def context_size(self) -> str:
         return ratio(self.input_tokens(), self.requests(*WITH_USAGE))
@@ -119,11 +120,11 @@ class Traffic:
 
     def _priced(self, tokens: str, kind: PriceKind, *, less: PriceKind) -> str:
         on = ", ".join((*self.scope.service, *_MODEL))
-        prices: Iterable[str] = (
-            f"max by ({on}) ({selector(names.TOKEN_PRICE, *self.scope.matchers(names.TOKEN_PRICE), equals('kind', k))})"
-            for k in (kind, less)
+        price, lower = (
+            selector(names.TOKEN_PRICE, *self.scope.matchers(names.TOKEN_PRICE), equals("kind", each))
+            for each in (kind, less)
         )
-        return f"{tokens} * on ({on}) group_left () ({' - '.join(prices)})"
+        return f"{tokens} * on ({on}) group_left () (max by ({on}) ({price}) - max by ({on}) ({lower}))"
 
     def _sum(self, query: str) -> str:
         return f"sum by ({', '.join(self.labels)}) ({query})"

@@ -1,0 +1,45 @@
+"""Runs every panel's queries, and has `draw.js` turn the results into build/preview/*.png."""
+
+import argparse
+import json
+import subprocess
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+from .datasource import Json, View
+from .sample import BROKEN_ROUTE, sample_history
+
+_HERE = Path(__file__).parent
+_OUT = _HERE.parents[1] / "build" / "preview"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="make preview", description=__doc__)
+    parser.add_argument("--prometheus", metavar="URL", help="draw this Prometheus's data instead of the sample")
+    parser.add_argument("--route", default=BROKEN_ROUTE, help="the route to pick (default: %(default)s)")
+    parser.add_argument("--minutes", type=int, default=180, help="the time range (default: %(default)s)")
+    arguments = parser.parse_args()
+    end = int(time.time())
+    pages = []
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        url = arguments.prometheus or stack.enter_context(sample_history(end).served(folder))
+        for path in sorted((_HERE.parent / "generated").glob("*.json")):
+            dashboard = json.loads(path.read_text())
+            picks_one = any(each["name"] == "route" and not each["multi"] for each in dashboard["templating"]["list"])
+            picked = {"route": [arguments.route]} if picks_one else {}
+            pages.append(_answered(View(dashboard, url, end, 60 * arguments.minutes, picked)))
+    _OUT.mkdir(parents=True, exist_ok=True)
+    subprocess.run(["node", _HERE / "draw.js", _OUT], input=json.dumps(pages), text=True, check=True)
+
+
+def _answered(view: View) -> Json:
+    for panel in view.dashboard["panels"]:
+        for target in panel["targets"]:
+            target["result"] = view.result(target)
+    return {**view.dashboard, "picked": view.picked, "end": view.end, "seconds": view.seconds, "step": view.step}
+
+
+main()

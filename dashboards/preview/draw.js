@@ -1,0 +1,49 @@
+// Reads dashboards with their query results from stdin, and writes one picture of each to the folder it is given.
+import { execFileSync } from "node:child_process";
+import { join } from "node:path";
+import { json } from "node:stream/consumers";
+import { build } from "esbuild";
+import { chromium } from "playwright-core";
+
+const WIDTH = 1600;
+const folder = process.argv[2];
+const dashboards = await json(process.stdin);
+
+const { outputFiles } = await build({
+  entryPoints: [join(import.meta.dirname, "page.jsx")],
+  outdir: folder,
+  write: false,
+  bundle: true,
+  external: ["monaco-editor"],
+  jsx: "automatic",
+  loader: { ".woff2": "dataurl", ".woff": "empty" },
+  define: { "process.env.NODE_ENV": '"production"', global: "window" },
+  logLevel: "error",
+});
+const bundled = (ending) => ({ content: outputFiles.find((file) => file.path.endsWith(ending)).text });
+
+const executablePath = process.env.CHROMIUM ?? execFileSync("which", ["chromium"], { encoding: "utf8" }).trim();
+const browser = await chromium.launch({ executablePath });
+try {
+  for (const dashboard of dashboards) {
+    const page = await browser.newPage({ viewport: { width: WIDTH, height: 600 } });
+    const errors = [];
+    page.on("pageerror", (error) => errors.push(error));
+    // Grafana's code needs an origin with storage. Every request is answered here, so none leaves the browser.
+    await page.route("**", (route) => route.fulfill({ contentType: "text/html", body: "<!doctype html><div id=root>" }));
+    await page.goto("http://localhost/");
+    await page.addStyleTag(bundled(".css"));
+    await page.addScriptTag(bundled(".js"));
+    if (errors.length) throw errors[0];
+    const height = await page.evaluate(([data, width]) => window.draw(data, width), [dashboard, WIDTH]);
+    await page.setViewportSize({ width: WIDTH, height });
+    await page.waitForTimeout(1500); // graphs measure their legends, then draw
+    if (errors.length) throw errors[0];
+    const path = join(folder, `${dashboard.uid}.png`);
+    await page.screenshot({ path });
+    console.log(path);
+    await page.close();
+  }
+} finally {
+  await browser.close();
+}

@@ -1,0 +1,68 @@
+"""Three made-up hours of routes like the demo's. Forty minutes before the end, a release breaks doc-qa."""
+
+import math
+import random
+from collections.abc import Callable
+from dataclasses import replace
+
+from prefixwatch import _names as names
+from prefixwatch._names import Gap, Outcome, Reason
+from prefixwatch_alerts._promql import NORMAL_HIT_RATE
+
+from .backfill import Call, History
+
+MINUTES = 200
+BROKEN_ROUTE = "doc-qa"
+
+_RELEASE = MINUTES - 40
+_TARGET = {"job": "assistant", "instance": "a:9464"}
+_TENANTS = {"acme": 0.34, "globex": 0.2, "initech": 0.12, names.OTHER: 0.34}
+
+
+def sample_history(end: int) -> History:
+    history = History(end, MINUTES)
+    chance = random.Random(1)
+
+    def add(call: Call, per_minute: float, when: Callable[[int], float] = lambda _: 1) -> None:
+        for tenant, part in _TENANTS.items():
+            mean = part * per_minute
+            means = [mean * when(minute) * (1 + 0.12 * math.sin(minute / 31)) for minute in range(MINUTES)]
+            counts = [max(0, chance.gauss(each, math.sqrt(each) / 2)) for each in means]
+            history.calls(replace(call, tenant=tenant), counts.__getitem__)
+
+    def cached(hit: Call, per_minute: float, normal: float, after_release: float | None = None) -> None:
+        hit = replace(hit, more=((names.REPEATED_TOKENS, {"gap": Gap.SHORT_TTL}, hit.read),))
+        miss = replace(hit, outcome=Outcome.MISS_WRITE, read=0, write=hit.read + hit.write, more=())
+        miss = replace(miss, first_token=hit.first_token and 2.6 * hit.first_token)
+        late = ((names.REPEATED_TOKENS, {"gap": Gap.LONG_TTL}, hit.read),)
+        lost = 0 if after_release is None else normal - after_release
+        add(hit, per_minute, lambda minute: normal - lost * (minute >= _RELEASE))
+        add(replace(miss, reason=Reason.FIRST_SEEN), per_minute * (1 - normal) * 0.7)
+        add(replace(miss, reason=Reason.EXPIRED, more=late), per_minute * (1 - normal) * 0.3)
+        if lost:
+            told = ((names.PROVIDER_MISS_REASONS, {"reason": "system_changed"}, 1),)
+            add(replace(miss, reason=Reason.SYSTEM_CHANGED, more=told), per_minute * lost, _RELEASE.__le__)
+        history.gauge(NORMAL_HIT_RATE, {"job": _TARGET["job"], "route": hit.route}, normal)
+
+    def fire(alert: str, route: str, since: int) -> None:
+        labels = {"alertname": alert, "alertstate": "firing", "severity": "critical", "route": route}
+        history.gauge("ALERTS", {"job": _TARGET["job"], **labels}, 1, since=since)
+
+    haiku = "claude-haiku-4-5"
+    cached(Call("support-chat", Outcome.HIT, 6000, 300, 40, 220, prefix_class="session", first_token=0.5), 150, 0.93)
+    cached(Call("classify", Outcome.HIT, 2900, 0, 350, 20, model="gpt-5-mini"), 400, 0.97)
+    cached(Call("agent", Outcome.HIT, 180_000, 1500, 20, 600, prefix_class="session", long_ttl=True), 14, 0.995)
+    cached(Call(BROKEN_ROUTE, Outcome.HIT, 9000, 0, 700, 260, prefix_class="document", first_token=0.6), 45, 0.88, 0.1)
+    add(Call("extract", Outcome.MISS_WRITE, 0, 5200, 300, 120, reason=Reason.TOOLS_CHANGED), 25)
+    add(Call("summarize", Outcome.MISS_NOCACHE, 0, 0, 3300, 180, model=haiku, reason=Reason.BELOW_MINIMUM), 30)
+    add(Call("autocomplete", Outcome.INELIGIBLE, 0, 0, 240, 30, model=haiku), 120)
+    repeats = ((names.REPEATED_TOKENS, {"gap": Gap.SHORT_TTL}, 2200),)
+    add(Call("translate", Outcome.INELIGIBLE, 0, 0, 2600, 400, model="house-model", more=repeats), 6)
+    add(Call("support-chat", Outcome.UNKNOWN), 1)
+    add(Call("support-chat", Outcome.ERROR), 0.5)
+    fire("PromptCacheHitRateDrop", BROKEN_ROUTE, _RELEASE + 6)
+    fire("PromptCacheWriteOnly", "extract", 0)
+    fire("PromptCacheMissNoCache", "summarize", 0)
+    for hook in ("anthropic", "openai"):
+        history.gauge(names.HOOK_WORKING.name, {**_TARGET, "hook": hook}, 1)
+    return history
