@@ -1,1 +1,6 @@
 """Per-route prompt-cache outcomes for an unchanged service."""
+
+from prefixwatch._api import CacheDims, instrument, record_cache_outcome, uninstrument
+from prefixwatch._scope import scope
+
+__all__ = ["CacheDims", "instrument", "record_cache_outcome", "scope", "uninstrument"]

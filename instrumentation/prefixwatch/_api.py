@@ -1,0 +1,59 @@
+"""The public functions. Each imports the machinery on first use, so that importing prefixwatch costs nothing."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from opentelemetry.metrics import MeterProvider
+    from opentelemetry.trace import TracerProvider
+
+
+class CacheDims(NamedTuple):
+    """The labels of a call that you record yourself. With no provider, the usage's dialect decides."""
+
+    route: str
+    model: str
+    tenant: object
+    prefix_class: str
+    provider: str | None = None
+
+
+def instrument(
+    *,
+    config: str | os.PathLike[str] | None = None,
+    tracer_provider: TracerProvider | None = None,
+    meter_provider: MeterProvider | None = None,
+    **settings: object,
+) -> None:
+    """Starts counting the calls of every supported SDK, including those of clients that already exist.
+
+    `settings` are the keys of `prefixwatch.toml`, with dicts for its tables; a wrong one raises `ValueError`.
+    Giving a `meter_provider` sends the metrics there. If prefixwatch is attached already, nothing changes.
+    """
+    from prefixwatch import _runtime
+    from prefixwatch._settings import load_settings
+
+    _runtime.attach(
+        load_settings(config, **settings),
+        tracer_provider=tracer_provider,
+        meter_provider=meter_provider,
+    )
+
+
+def uninstrument() -> None:
+    """Removes the hooks. The counters keep what they hold."""
+    from prefixwatch import _runtime
+
+    _runtime.detach()
+
+
+def record_cache_outcome(dims: CacheDims, marked_cacheable: bool, usage: object) -> None:
+    """Counts one call of a client that is not hooked; a hooked call would count twice. It never raises.
+
+    `usage` is an SDK's usage object, or a dict in any supported dialect. Usage that cannot be read counts as `unknown`.
+    """
+    from prefixwatch._manual import record_call
+
+    record_call(dims, marked_cacheable, usage)

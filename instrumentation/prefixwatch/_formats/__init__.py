@@ -1,0 +1,1 @@
+"""The wire formats. Each reads requests and usage, and knows no SDK."""

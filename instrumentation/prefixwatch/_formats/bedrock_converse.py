@@ -1,0 +1,56 @@
+"""Bedrock's Converse API. Amazon Nova's own body has the same shape."""
+
+from msgspec import Raw, Struct, json
+
+from prefixwatch._call import Request, Usage
+from prefixwatch._formats.base import USAGE_OBJECT, Json, Reply, WireFormat, by_ttl, count, exclusive_usage, table
+from prefixwatch._formats.prompt import ABSENT, Fields, PromptBuilder
+from prefixwatch._names import LONG_TTLS, SHORT_TTLS
+
+
+class _ToolConfig(Struct, rename="camel"):
+    tools: list[Fields] | None = None
+    tool_choice: Raw = ABSENT
+
+
+class _Body(Struct, rename="camel"):
+    tool_config: _ToolConfig | None = None
+    system: Raw = ABSENT
+    messages: list[Fields] | None = None
+    additional_model_request_fields: Raw = ABSENT
+    output_config: Raw = ABSENT
+    prompt_variables: Raw = ABSENT  # of a managed prompt, whose text Bedrock holds
+
+
+_decode = json.Decoder(_Body).decode
+
+
+def _parse_request(data: bytes) -> Request:
+    body = _decode(data)
+    tools = body.tool_config or _ToolConfig()
+    prompt = PromptBuilder("cachePoint")
+    prompt.add_tools(tools.tools)
+    prompt.add_system(body.system)
+    prompt.add_messages(body.messages)
+    settings = (tools.tool_choice, body.additional_model_request_fields, body.output_config)
+    return prompt.request(None, settings, continues=body.prompt_variables)
+
+
+def _absorb(reply: Reply, event: Json) -> None:
+    reply.note((table(event.get("metadata")) or event).get("usage"))
+
+
+def _parse_usage(reply: Reply) -> Usage:
+    usage = reply.usage
+    details = usage.get("cacheDetails")
+    tiers = [table(tier) for tier in details] if isinstance(details, list) else []
+    return exclusive_usage(
+        count(usage.get("inputTokens")),
+        count(usage.get("cacheReadInputTokens"), usage.get("cacheReadInputTokenCount")),
+        count(usage.get("cacheWriteInputTokens"), usage.get("cacheWriteInputTokenCount")),
+        count(usage.get("outputTokens")),
+        by_ttl({tier["ttl"]: tier.get("inputTokens") for tier in tiers if tier.get("ttl") in SHORT_TTLS + LONG_TTLS}),
+    )
+
+
+BEDROCK_CONVERSE = WireFormat(_parse_request, _absorb, _parse_usage, USAGE_OBJECT, b"contentBlockDelta")

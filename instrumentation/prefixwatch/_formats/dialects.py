@@ -1,0 +1,66 @@
+"""Reads usage that comes without its request, and so without a known format."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from prefixwatch._formats.anthropic_messages import ANTHROPIC_MESSAGES
+from prefixwatch._formats.base import Json, WireFormat, table
+from prefixwatch._formats.bedrock_converse import BEDROCK_CONVERSE
+from prefixwatch._formats.gemini import GEMINI_GENERATE
+from prefixwatch._formats.openai_chat import OPENAI_CHAT
+from prefixwatch._formats.openai_responses import OPENAI_RESPONSES
+
+_DEEPEST = 4
+
+# The first key found decides. Anthropic's is last because others use it too.
+_TELLING_KEYS = {
+    "prompt_tokens": OPENAI_CHAT,
+    "input_tokens_details": OPENAI_RESPONSES,
+    "inputTokens": BEDROCK_CONVERSE,
+    "promptTokenCount": GEMINI_GENERATE,
+    "input_tokens": ANTHROPIC_MESSAGES,
+}
+
+
+def dialect_of(usage: Json) -> WireFormat | None:
+    return next((wire_format for key, wire_format in _TELLING_KEYS.items() if key in usage), None)
+
+
+def wire_usage(usage: object) -> Json:
+    """An SDK's or a framework's usage, as the fields of one of the wire formats."""
+    fields = table(_plain(usage, _DEEPEST))
+    if "prompt_token_count" in fields:  # google-genai's objects
+        return {re.sub(r"_(.)", lambda match: match[1].upper(), name): value for name, value in fields.items()}
+    if "input_token_details" in fields:  # LangChain
+        details = table(fields["input_token_details"])
+        tiers = [details.get(f"ephemeral_{ttl}_input_tokens") or 0 for ttl in ("5m", "1h")]
+        return _inclusive(fields, details.get("cache_read"), details.get("cache_creation") or sum(tiers))
+    if "cache_read_tokens" in fields:  # pydantic-ai and genai-prices
+        return _inclusive(fields, fields["cache_read_tokens"], fields.get("cache_write_tokens"))
+    if "gen_ai.usage.input_tokens" in fields:  # a span's attributes
+        fields = {name.removeprefix("gen_ai.usage."): value for name, value in fields.items()}
+        write = fields.get("cache_write.input_tokens") or fields.get("cache_creation.input_tokens")
+        return _inclusive(fields, fields.get("cache_read.input_tokens"), write)
+    return fields
+
+
+def _inclusive(fields: Json, read: object, write: object) -> Json:
+    return {
+        "input_tokens": fields.get("input_tokens"),
+        "input_tokens_details": {"cached_tokens": read, "cache_write_tokens": write},
+        "output_tokens": fields.get("output_tokens"),
+    }
+
+
+def _plain(value: Any, depth: int) -> object:
+    if not depth or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, list | tuple):
+        return [_plain(item, depth - 1) for item in value]
+    if not isinstance(value, Mapping):
+        if not hasattr(value, "__dict__"):
+            return value
+        # Pydantic keeps the fields that its model does not declare apart.
+        value = vars(value) | (getattr(value, "model_extra", None) or {})
+    return {str(name): _plain(item, depth - 1) for name, item in value.items()}

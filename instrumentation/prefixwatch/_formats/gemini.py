@@ -1,0 +1,72 @@
+"""Gemini's generateContent, on the Developer API and on Vertex AI."""
+
+import re
+
+from msgspec import Raw, Struct, json
+
+from prefixwatch._call import Request, Usage
+from prefixwatch._formats.base import Json, Reply, WireFormat, count, inclusive_usage
+from prefixwatch._formats.prompt import ABSENT, Fields, PromptBuilder, is_given
+
+
+class _GenerationConfig(Struct, rename="camel"):
+    thinking_config: Raw = ABSENT
+    response_schema: Raw = ABSENT
+    response_json_schema: Raw = ABSENT
+
+
+class _CacheControl(Struct):
+    mode: str | None = None
+
+
+class _Body(Struct, rename="camel"):
+    tools: list[Fields] | None = None
+    system_instruction: Fields | None = None
+    contents: list[Fields] | None = None
+    cached_content: Raw = ABSENT
+    cache_control: _CacheControl | None = None
+    tool_config: Raw = ABSENT
+    generation_config: _GenerationConfig | None = None
+
+
+_decode = json.Decoder(_Body).decode
+_decode_functions = json.Decoder(list[Fields]).decode
+
+
+def _parse_request(data: bytes) -> Request:
+    body = _decode(data)
+    prompt = PromptBuilder()
+    prompt.add_tools(function for tool in body.tools or () for function in _functions(tool))
+    prompt.add_system((body.system_instruction or {}).get("parts", ABSENT))
+    prompt.add_messages(body.contents, "parts")
+    return prompt.request(
+        None,
+        (body.tool_config, body.generation_config or _GenerationConfig()),
+        continues=body.cached_content,
+        marked=is_given(body.cached_content),
+        opted_out=body.cache_control == _CacheControl("OFF"),
+    )
+
+
+def _functions(tool: Fields) -> list[Fields]:
+    declared = tool.get("functionDeclarations", ABSENT)
+    return _decode_functions(declared) if is_given(declared) else [tool]
+
+
+def _absorb(reply: Reply, event: Json) -> None:
+    reply.note(event.get("usageMetadata"), event.get("modelVersion"))
+
+
+def _parse_usage(reply: Reply) -> Usage:
+    def total(*names: str) -> int:
+        return sum(count(reply.usage.get(name)) or 0 for name in names)
+
+    return inclusive_usage(
+        total("promptTokenCount", "toolUsePromptTokenCount"),
+        total("cachedContentTokenCount"),  # left out when it is zero
+        None,
+        total("candidatesTokenCount", "thoughtsTokenCount"),
+    )
+
+
+GEMINI_GENERATE = WireFormat(_parse_request, _absorb, _parse_usage, re.compile(rb'"usageMetadata"'), b'"candidates"')

@@ -1,0 +1,127 @@
+"""Builds a `Prompt` from a request's JSON. Text is never decoded: `Raw` is a view of the request's own bytes."""
+
+from collections.abc import Iterable
+
+from msgspec import Raw, json
+
+from prefixwatch._call import BLOCK_SEPARATOR, Marker, Prompt, Request
+
+Fields = dict[str, Raw]
+
+ABSENT = Raw(b"null")
+_LIST, _OBJECT, _STRING = b'[{"'
+_decode_blocks = json.Decoder(list[Fields]).decode
+_encode = json.Encoder().encode
+
+
+def is_given(value: Raw) -> bool:
+    return value != ABSENT
+
+
+def _asks_for_long_ttl(marker: Raw) -> bool:
+    return b'h"' in bytes(marker)  # "1h" or "12h"
+
+
+class PromptBuilder:
+    """Add tools, then system blocks, then messages."""
+
+    def __init__(self, *marker_keys: str) -> None:
+        self._marker_keys = marker_keys
+        self._parts: list[bytes] = []
+        self._markers: list[Marker] = []
+        self._system_start = self._messages_start = 0
+
+    def add_tools(self, tools: Iterable[Fields] | None) -> None:
+        for tool in tools or ():
+            marker = self._take_marker(tool)
+            if tool and bytes(tool.get("defer_loading", ABSENT)) != b"true":
+                self._parts.append(_encode(tool))
+            if marker is not None:
+                self.mark_end(marker)
+        self._system_start = self._messages_start = len(self._parts)
+
+    def add_system(self, content: Raw) -> None:
+        blocks: list[bytes | Raw] = []
+        markers = self._flatten(content, blocks)
+        first = len(self._parts)
+        self._parts += map(bytes, blocks)
+        for count, marker in markers:
+            self._mark_after(first + count, marker)
+        self._messages_start = len(self._parts)
+
+    def add_messages(self, messages: Iterable[Fields] | None, content_key: str = "content") -> None:
+        parts = self._parts
+        for message in messages or ():
+            blocks: list[bytes | Raw] = [message.pop("role", ABSENT)]
+            markers = self._flatten(message.pop(content_key, ABSENT), blocks)
+            if message:
+                marker = self._take_marker(message)
+                if message and message.keys() != {"type"}:
+                    blocks.append(_encode(message))
+                if marker is not None:
+                    markers.append((len(blocks), marker))
+            for count, marker in markers:
+                offset = sum(map(len, blocks[:count])) + count - 1
+                self._markers.append(Marker(len(parts), offset, _asks_for_long_ttl(marker)))
+            parts.append(BLOCK_SEPARATOR.join(blocks))
+
+    def mark_end(self, marker: Raw) -> None:
+        """Puts a marker, if it is given, after all that has been added."""
+        if is_given(marker):
+            self._mark_after(len(self._parts), marker)
+
+    def request(
+        self,
+        model: str | None,
+        settings: object,
+        *,
+        continues: Raw = ABSENT,
+        marked: bool = False,
+        long_ttl: bool = False,
+        warm_up: bool = False,
+        opted_out: bool = False,
+    ) -> Request:
+        markers = self._markers
+        held = bytes(continues) if is_given(continues) else b""
+        prompt = Prompt(self._parts, self._system_start, self._messages_start, markers, _encode(settings), held)
+        long_ttl = long_ttl or bool(markers and markers[-1].long_ttl)
+        return Request(model, marked or bool(markers), long_ttl, warm_up, opted_out, prompt)
+
+    def _mark_after(self, parts: int, marker: Raw) -> None:
+        if parts:
+            self._markers.append(Marker(parts - 1, len(self._parts[parts - 1]), _asks_for_long_ttl(marker)))
+
+    def _flatten(self, content: Raw, blocks: list[bytes | Raw]) -> list[tuple[int, Raw]]:
+        """Appends the content's blocks, so that a string and a one-block list come out alike.
+
+        Returns each marker with the number of blocks before it.
+        """
+        opening = memoryview(content)[0]
+        if opening != _LIST:
+            if opening in (_STRING, _OBJECT):
+                blocks.append(content)
+            return []
+        markers = []
+        for block in _decode_blocks(content):
+            if len(block) == 2 and "text" in block and "type" in block:
+                blocks.append(block["text"])
+                continue
+            marker = self._take_marker(block)
+            if "text" in block and block.keys() <= {"type", "text"}:
+                blocks.append(block["text"])
+            elif "tool_use_id" in block and "content" in block:
+                result = block.pop("content")
+                blocks.append(_encode(block))
+                markers += self._flatten(result, blocks)
+            elif block:  # Bedrock's marker is a block of its own, which is now empty
+                blocks.append(_encode(block))
+            if marker is not None:
+                markers.append((len(blocks), marker))
+        return markers
+
+    def _take_marker(self, fields: Fields) -> Raw | None:
+        found = None
+        for key in self._marker_keys:
+            if key in fields and is_given(marker := fields.pop(key)):
+                found = marker
+        return found

@@ -1,0 +1,145 @@
+"""Bedrock through boto3 and aiobotocore."""
+
+import inspect
+from typing import Any
+
+from prefixwatch._faults import Guard
+from prefixwatch._formats.bedrock_converse import BEDROCK_CONVERSE
+from prefixwatch._formats.bedrock_invoke import BEDROCK_INVOKE, event_from_headers
+from prefixwatch._formats.framing import unwrap_aws_chunk
+from prefixwatch._hooks import _active
+from prefixwatch._hooks._wrapping import WatchedAsync, require_parameters, watched
+from prefixwatch._open_call import OpenCall
+from prefixwatch._patching import Hook, Method, Patch
+from prefixwatch._providers import BEDROCK
+
+_HOOK = Guard("hook")
+
+_FORMATS = {
+    "Converse": BEDROCK_CONVERSE,
+    "ConverseStream": BEDROCK_CONVERSE,
+    "InvokeModel": BEDROCK_INVOKE,
+    "InvokeModelWithResponseStream": BEDROCK_INVOKE,
+}
+
+
+def _begin(client: Any, operation: str, parameters: dict[str, Any]) -> OpenCall | None:
+    with _HOOK:
+        watcher, wire_format = _active.watcher, _FORMATS.get(operation)
+        if watcher and wire_format and client.meta.service_model.service_name == "bedrock-runtime":
+            provider = watcher.provider_at(client.meta.endpoint_url) or BEDROCK.name
+            call = OpenCall(watcher, watcher.start(), wire_format, provider, parameters.get("modelId"))
+            call.sent(parameters if wire_format is BEDROCK_CONVERSE else _native_body(parameters.get("body")))
+            return call
+    return None
+
+
+def _native_body(body: Any) -> bytes:
+    """A file is left unread, unless it is in memory."""
+    body = body.getvalue() if hasattr(body, "getvalue") else body
+    if isinstance(body, str):
+        return body.encode(errors="replace")
+    return bytes(body) if isinstance(body, bytes | bytearray) else b""
+
+
+def _see_result(call: OpenCall, operation: str, result: dict[str, Any]) -> None:
+    with _HOOK:
+        call.answered(streamed=operation.endswith("Stream"))
+        if operation == "Converse":
+            call.event(result)
+        elif operation != "InvokeModel":
+            _tap_events(call, result["stream" if operation == "ConverseStream" else "body"])
+            return
+        elif counts := event_from_headers(result["ResponseMetadata"]["HTTPHeaders"]):
+            call.event(counts)
+        else:
+            _tap_body(call, result["body"])
+            return
+    call.finish()
+
+
+def _tap_events(call: OpenCall, stream: Any) -> None:
+    """Sits on the stream's source of frames, so that the stream keeps its type."""
+
+    def see(frame: Any) -> None:
+        with _HOOK:
+            if frame.headers.get(":message-type") in ("exception", "error"):
+                call.finish(failed=True)
+            elif frame.headers.get(":event-type") == "chunk":
+                call.stream_document(unwrap_aws_chunk(frame.payload))
+            elif frame.headers.get(":event-type") == "contentBlockDelta":
+                call.first_token()
+            else:
+                call.stream_document(frame.payload)
+
+    frames = stream._event_generator
+    stream._event_generator = (WatchedAsync if inspect.isasyncgen(frames) else watched)(frames, see, call)
+    _finish_on_close(call, stream)
+
+
+def _tap_body(call: OpenCall, body: Any) -> None:
+    """For a server that leaves the counts out of the headers. The body reads once, and only the caller may."""
+    read = body.read
+
+    def see(chunk: bytes, amount: int | None) -> bytes:
+        call.feed(chunk)
+        if amount is None or amount < 0 or (amount and not chunk):
+            call.finish()
+        return chunk
+
+    def read_sync(amt: int | None = None) -> bytes:
+        return see(read(amt), amt)
+
+    async def read_async(amt: int | None = None) -> bytes:
+        return see(await read(amt), amt)
+
+    call.expect_whole_body()
+    body.read = read_async if inspect.iscoroutinefunction(read) else read_sync
+    _finish_on_close(call, body)
+
+
+def _finish_on_close(call: OpenCall, stream: Any) -> None:
+    original = stream.close
+
+    def close() -> Any:
+        call.finish()
+        return original()
+
+    call.finish_when_collected(stream)
+    stream.close = close
+
+
+def _wrap(original: Method) -> Method:
+    require_parameters(original, "operation_name", "api_params")
+
+    def make_api_call(client: Any, operation_name: str, api_params: dict[str, Any]) -> Any:
+        call = _begin(client, operation_name, api_params)
+        if not call:
+            return original(client, operation_name, api_params)
+        with call.failing_on_error():
+            result = original(client, operation_name, api_params)
+        _see_result(call, operation_name, result)
+        return result
+
+    return make_api_call
+
+
+def _wrap_async(original: Method) -> Method:
+    require_parameters(original, "operation_name", "api_params")
+
+    async def make_api_call(client: Any, operation_name: str, api_params: dict[str, Any]) -> Any:
+        call = _begin(client, operation_name, api_params)
+        if not call:
+            return await original(client, operation_name, api_params)
+        with call.failing_on_error():
+            result = await original(client, operation_name, api_params)
+        _see_result(call, operation_name, result)
+        return result
+
+    return make_api_call
+
+
+HOOK = Hook("botocore", "botocore", (Patch("botocore.client", "BaseClient._make_api_call", _wrap),))
+ASYNC_HOOK = Hook(
+    "aiobotocore", "aiobotocore", (Patch("aiobotocore.client", "AioBaseClient._make_api_call", _wrap_async),)
+)

@@ -1,0 +1,110 @@
+"""Gemini through google-genai, above its choice of HTTP library."""
+
+import re
+from collections.abc import Generator
+from functools import partial
+from typing import Any
+
+from prefixwatch._faults import Guard
+from prefixwatch._formats.gemini import GEMINI_GENERATE
+from prefixwatch._hooks import _active
+from prefixwatch._hooks._wrapping import WatchedAsync, require_parameters, watched
+from prefixwatch._open_call import OpenCall
+from prefixwatch._patching import Hook, Method, Patch
+from prefixwatch._providers import GEMINI, VERTEX
+
+_HOOK = Guard("hook")
+_GENERATE = re.compile(r"([^/]+):(?:generateContent|streamGenerateContent)\b")
+_PARAMETERS = ("http_method", "path", "request_dict")
+
+
+def _begin(client: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> OpenCall | None:
+    with _HOOK:
+        arguments = dict(zip(_PARAMETERS, args, strict=False)) | kwargs
+        if (watcher := _active.watcher) and (model := _GENERATE.search(arguments["path"])):
+            default = VERTEX if client.vertexai else GEMINI
+            provider = watcher.provider_at(client._http_options.base_url or "") or default.name
+            call = OpenCall(watcher, watcher.start(), GEMINI_GENERATE, provider, model[1])
+            call.sent(arguments["request_dict"])
+            return call
+    return None
+
+
+def _see_response(call: OpenCall, response: Any) -> None:
+    with _HOOK:
+        call.answered()
+        call.document(response.body)
+    call.finish()
+
+
+def _see_chunk(call: OpenCall, chunk: Any) -> None:
+    with _HOOK:
+        call.answered(streamed=True)
+        call.stream_document(chunk.body.encode())
+
+
+def _wrap_request(original: Method) -> Method:
+    require_parameters(original, *_PARAMETERS)
+
+    def request(client: Any, *args: Any, **kwargs: Any) -> Any:
+        if not (call := _begin(client, args, kwargs)):
+            return original(client, *args, **kwargs)
+        with call.failing_on_error():
+            response = original(client, *args, **kwargs)
+        _see_response(call, response)
+        return response
+
+    return request
+
+
+def _wrap_async_request(original: Method) -> Method:
+    require_parameters(original, *_PARAMETERS)
+
+    async def request(client: Any, *args: Any, **kwargs: Any) -> Any:
+        if not (call := _begin(client, args, kwargs)):
+            return await original(client, *args, **kwargs)
+        with call.failing_on_error():
+            response = await original(client, *args, **kwargs)
+        _see_response(call, response)
+        return response
+
+    return request
+
+
+def _wrap_streamed(original: Method) -> Method:
+    require_parameters(original, *_PARAMETERS)
+
+    # A generator like the original, which sends nothing until it is first read.
+    def request_streamed(client: Any, *args: Any, **kwargs: Any) -> Generator[Any, None, None]:
+        chunks = original(client, *args, **kwargs)
+        call = _begin(client, args, kwargs)
+        yield from watched(chunks, partial(_see_chunk, call), call) if call else chunks
+
+    return request_streamed
+
+
+def _wrap_async_streamed(original: Method) -> Method:
+    require_parameters(original, *_PARAMETERS)
+
+    async def request_streamed(client: Any, *args: Any, **kwargs: Any) -> Any:
+        if not (call := _begin(client, args, kwargs)):
+            return await original(client, *args, **kwargs)
+        with call.failing_on_error():
+            chunks = await original(client, *args, **kwargs)
+        stream = WatchedAsync(chunks, partial(_see_chunk, call), call)
+        call.finish_when_collected(stream)
+        return stream
+
+    return request_streamed
+
+
+HOOK = Hook(
+    "google-genai",
+    "google-genai",
+    (
+        Patch("google.genai", "_api_client.BaseApiClient.request", _wrap_request),
+        Patch("google.genai", "_api_client.BaseApiClient.async_request", _wrap_async_request),
+        Patch("google.genai", "_api_client.BaseApiClient.request_streamed", _wrap_streamed),
+        Patch("google.genai", "_api_client.BaseApiClient.async_request_streamed", _wrap_async_streamed),
+    ),
+)

@@ -1,0 +1,152 @@
+"""The anthropic and openai SDKs, which share a generated base client.
+
+`request` sees each call once, with its retries inside, but still holds the caller's generators.
+`_process_response` has the bytes that were really sent, and the response before anything has read it.
+"""
+
+from collections.abc import Mapping
+from contextvars import ContextVar
+from functools import lru_cache, partial
+from typing import Any
+
+from msgspec import Struct
+
+from prefixwatch import _providers
+from prefixwatch._faults import Guard
+from prefixwatch._formats.anthropic_messages import ANTHROPIC_MESSAGES
+from prefixwatch._formats.base import WireFormat, table
+from prefixwatch._formats.openai_chat import OPENAI_CHAT
+from prefixwatch._formats.openai_responses import OPENAI_RESPONSES
+from prefixwatch._hooks import _active
+from prefixwatch._hooks._httpx import watch_response
+from prefixwatch._hooks._wrapping import require_parameters
+from prefixwatch._open_call import OpenCall
+from prefixwatch._patching import Hook, Method, Patch
+from prefixwatch._watcher import Start, Watcher
+
+_HOOK = Guard("hook")
+
+_CLOUD_CLIENTS = {
+    "Bedrock": _providers.BEDROCK,
+    "Vertex": _providers.VERTEX,
+    "Foundry": _providers.AZURE_FOUNDRY,
+    "AzureOpenAI": _providers.AZURE_OPENAI,
+}
+
+
+class _Sdk(Struct, frozen=True):
+    provider: str
+    endpoints: Mapping[str, WireFormat]
+
+
+class _Attempts(Struct):
+    """One call of the service's. A client's middleware can make several provider requests of it, each billed."""
+
+    watcher: Watcher
+    start: Start
+    wire_format: WireFormat
+    provider: str
+    model: object
+    answered: bool = False
+
+    def open(self) -> OpenCall:
+        return OpenCall(self.watcher, self.start, self.wire_format, self.provider, self.model)
+
+    def failed(self) -> None:
+        if not self.answered:
+            self.open().finish(failed=True)
+
+
+_attempts: ContextVar[_Attempts | None] = ContextVar("prefixwatch_attempts", default=None)
+
+
+@lru_cache(64)
+def _cloud_of(client_class: type) -> str | None:
+    names = " ".join(base.__name__ for base in client_class.__mro__)
+    return next((provider.name for word, provider in _CLOUD_CLIENTS.items() if word in names), None)
+
+
+def _begin(sdk: _Sdk, client: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Attempts | None:
+    with _HOOK:
+        if watcher := _active.watcher:
+            options = kwargs["options"] if "options" in kwargs else args[1]
+            wire_format = sdk.endpoints.get(options.url.partition("?")[0])
+            if wire_format and options.method.lower() == "post":
+                provider = watcher.provider_at(str(client.base_url)) or _cloud_of(type(client)) or sdk.provider
+                return _Attempts(watcher, watcher.start(), wire_format, provider, table(options.json_data).get("model"))
+    return None
+
+
+def _see_response(kwargs: dict[str, Any]) -> None:
+    with _HOOK:
+        attempts = _attempts.get()
+        if attempts and kwargs["response"].is_success:
+            attempts.answered = True
+            watch_response(attempts.open(), kwargs["response"], streamed=kwargs["stream"])
+
+
+def _wrap_request(sdk: _Sdk, original: Method) -> Method:
+    require_parameters(original, "options")
+
+    def request(client: Any, *args: Any, **kwargs: Any) -> Any:
+        attempts, outer = _begin(sdk, client, args, kwargs), _attempts.get()
+        _attempts.set(attempts)
+        try:
+            return original(client, *args, **kwargs)
+        except BaseException:
+            if attempts:
+                attempts.failed()
+            raise
+        finally:
+            _attempts.set(outer)
+
+    return request
+
+
+def _wrap_async_request(sdk: _Sdk, original: Method) -> Method:
+    require_parameters(original, "options")
+
+    async def request(client: Any, *args: Any, **kwargs: Any) -> Any:
+        attempts, outer = _begin(sdk, client, args, kwargs), _attempts.get()
+        _attempts.set(attempts)
+        try:
+            return await original(client, *args, **kwargs)
+        except BaseException:
+            if attempts:
+                attempts.failed()
+            raise
+        finally:
+            _attempts.set(outer)
+
+    return request
+
+
+def _wrap_process_response(original: Method) -> Method:
+    """Serves the async client too, whose coroutine it returns unawaited."""
+    require_parameters(original, "response", "stream")
+
+    def process_response(client: Any, *args: Any, **kwargs: Any) -> Any:
+        _see_response(kwargs)
+        return original(client, *args, **kwargs)
+
+    return process_response
+
+
+def _hook(package: str, sdk: _Sdk) -> Hook:
+    patches = (
+        Patch(package, "_base_client.SyncAPIClient.request", partial(_wrap_request, sdk)),
+        Patch(package, "_base_client.AsyncAPIClient.request", partial(_wrap_async_request, sdk)),
+        Patch(package, "_base_client.SyncAPIClient._process_response", _wrap_process_response),
+        Patch(package, "_base_client.AsyncAPIClient._process_response", _wrap_process_response),
+    )
+    return Hook(package, package, patches)
+
+
+ANTHROPIC_HOOK = _hook("anthropic", _Sdk(_providers.ANTHROPIC.name, {"/v1/messages": ANTHROPIC_MESSAGES}))
+OPENAI_HOOK = _hook(
+    "openai",
+    _Sdk(
+        _providers.OPENAI.name,
+        {"/chat/completions": OPENAI_CHAT, "/responses": OPENAI_RESPONSES, "/responses/compact": OPENAI_RESPONSES},
+    ),
+)

@@ -1,0 +1,38 @@
+"""Records a call that no hook saw."""
+
+from prefixwatch import _providers
+from prefixwatch._api import CacheDims
+from prefixwatch._call import Request, Response
+from prefixwatch._faults import Guard
+from prefixwatch._formats.anthropic_messages import ANTHROPIC_MESSAGES
+from prefixwatch._formats.base import Reply
+from prefixwatch._formats.bedrock_converse import BEDROCK_CONVERSE
+from prefixwatch._formats.dialects import dialect_of, wire_usage
+from prefixwatch._formats.gemini import GEMINI_GENERATE
+from prefixwatch._runtime import current_watcher
+from prefixwatch._scope import Stated
+
+_READING = Guard("response")
+_RECORDING = Guard("record")
+
+
+def record_call(dims: CacheDims, marked_cacheable: bool, usage: object) -> None:
+    with _RECORDING:
+        watcher = current_watcher()
+        reply, dialect, response = Reply(), None, Response()
+        with _READING:
+            reply.note(wire_usage(usage))
+            if dialect := dialect_of(reply.usage):
+                response = dialect.read_response(reply)
+        # Without usage the model's name must decide, or one route's calls would land under two providers.
+        model = str(dims.model)
+        if dialect is BEDROCK_CONVERSE:
+            provider = _providers.BEDROCK
+        elif dialect is GEMINI_GENERATE or model.startswith("gemini"):
+            provider = _providers.GEMINI
+        elif model.startswith("claude") or (dialect is ANTHROPIC_MESSAGES and not model.startswith("gpt")):
+            provider = _providers.ANTHROPIC
+        else:
+            provider = _providers.OPENAI
+        start = watcher.start(Stated(dims.route, dims.tenant, dims.prefix_class, bool(marked_cacheable)))
+        watcher.record(start, dims.provider or provider.name, dims.model, Request(), response)

@@ -1,0 +1,135 @@
+"""A call in flight. Hooks tell it what they see, and it is recorded exactly once. No method of it raises."""
+
+import os
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from msgspec import DecodeError, json
+
+from prefixwatch._call import Request
+from prefixwatch._faults import Guard, report_fault
+from prefixwatch._formats.base import Json, Reply, WireFormat, table
+from prefixwatch._formats.framing import AwsEventStream, Framing, ServerSentEvents, WholeBody
+from prefixwatch._watcher import Start, Watcher
+
+_READING_REQUEST = Guard("request")
+_READING_RESPONSE = Guard("response")
+_RECORDING = Guard("record")
+
+_encode = json.Encoder(enc_hook=lambda unknown: type(unknown).__name__).encode
+
+
+class OpenCall:
+    def __init__(self, watcher: Watcher, start: Start, wire_format: WireFormat, provider: str, model: object) -> None:
+        """`model` is what the caller named. The request's own field wins, where it has one."""
+        self._watcher = watcher
+        self._start = start
+        self._format = wire_format
+        self._provider = provider
+        self._model = model
+        self._body = b""
+        self._reply = Reply()
+        self._framing: Framing | None = None
+        self._answered: float | None = None
+        self._first_token: float | None = None
+        self._awaits_token = False
+        self._failed = False
+        self._unfinished = [os.getpid()]  # popping it is atomic, and a forked child must not count its parent's call
+        self._finalizer: weakref.finalize[[], Any] | None = None
+
+    def sent(self, body: bytes | Json) -> None:
+        """Give a dict before the call is made, since the caller may change it afterwards."""
+        with _READING_REQUEST:
+            self._body = body if isinstance(body, bytes) else _encode(body)
+
+    def answered(self, *, streamed: bool = False) -> None:
+        """The response has begun. Only the first word of that counts."""
+        if self._answered is None:
+            self._answered = self._watcher.clock()
+            self._awaits_token = streamed
+
+    @contextmanager
+    def failing_on_error(self) -> Iterator[None]:
+        """Goes around the SDK's own call, whose exception it lets through."""
+        try:
+            yield
+        except BaseException:
+            self.finish(failed=True)
+            raise
+
+    def expect_whole_body(self) -> None:
+        self._framing = WholeBody(self.document)
+
+    def expect_server_sent_events(self) -> None:
+        self._framing = ServerSentEvents(self.document, self._format.usage_event)
+
+    def expect_aws_frames(self) -> None:
+        self._framing = AwsEventStream(self.stream_document)
+
+    def feed(self, chunk: bytes) -> None:
+        """The next bytes of the response, in the framing that is expected."""
+        try:
+            if self._awaits_token and self._format.output_event in chunk:
+                self.first_token()
+            if self._framing:
+                self._framing.feed(chunk)
+        except Exception as error:
+            self._framing = None
+            report_fault("response", error)
+
+    def stream_document(self, data: bytes) -> None:
+        """One event of a stream, as JSON. It is parsed only if it matters."""
+        with _READING_RESPONSE:
+            if self._awaits_token and self._format.output_event in data:
+                self.first_token()
+            if self._format.usage_event.search(data) or b'"error"' in data:
+                self.document(data)
+
+    def document(self, data: bytes | str) -> None:
+        """A whole response or one event, as JSON."""
+        with _READING_RESPONSE:
+            try:
+                self.event(table(json.decode(data)))
+            except (DecodeError, UnicodeError, RecursionError):
+                return  # not our fault: `[DONE]`, or a stream that was cut
+
+    def event(self, event: Json) -> None:
+        """A whole response or one event, parsed."""
+        with _READING_RESPONSE:
+            self._format.absorb(self._reply, event)
+            if event.get("error") or event.get("type") in ("error", "response.failed"):
+                self._failed = True
+
+    def first_token(self) -> None:
+        if self._awaits_token:
+            self._awaits_token = False
+            self._first_token = self._watcher.clock()
+
+    def finish_when_collected(self, holder: object) -> None:
+        """For a stream, which the caller may drop without reading or closing it."""
+        self._finalizer = weakref.finalize(holder, self.finish)
+
+    def finish(self, *, failed: bool = False) -> None:
+        try:
+            if self._unfinished.pop() != os.getpid():
+                return
+        except IndexError:
+            return
+        if self._finalizer:
+            self._finalizer.detach()
+        body, framing, self._body, self._framing = self._body, self._framing, b"", None
+        request = Request()
+        with _READING_RESPONSE:
+            if framing:
+                framing.close()
+        with _READING_REQUEST:
+            if body:
+                request = self._format.read_request(body)
+        with _RECORDING:
+            response = self._format.read_response(self._reply, failed=failed or self._failed)
+            model = request.model or self._model
+            self._watcher.record(
+                self._start, self._provider, model, request, response, self._answered, self._first_token
+            )

@@ -1,0 +1,134 @@
+"""Takes a finished call through outcome, reason and cost to the counters and the span."""
+
+import time
+from collections.abc import Callable
+from functools import lru_cache
+from typing import NamedTuple
+
+from msgspec.structs import replace
+from opentelemetry.context import Context, get_current
+
+from prefixwatch._call import Call, Request, Response
+from prefixwatch._classify import classify
+from prefixwatch._cost import PRICE_LIST, Pricing, writes_by_ttl
+from prefixwatch._export import Export
+from prefixwatch._faults import Guard
+from prefixwatch._frameworks import ambient_route_and_tenant
+from prefixwatch._labels import label_text
+from prefixwatch._measurement import Diagnosis, Measurement
+from prefixwatch._models import CacheBehaviour, cache_behaviour
+from prefixwatch._names import UNKNOWN, WITH_USAGE
+from prefixwatch._providers import provider_at
+from prefixwatch._scope import PREFIX_CLASSES, Stated, current_scope
+from prefixwatch._settings import RouteSettings, Settings
+
+Clock = Callable[[], float]
+
+_LABELLING = Guard("labels")
+_DIAGNOSING = Guard("diagnosis")
+_PRICING = Guard("cost")
+_NO_ROUTE_SETTINGS = RouteSettings()
+_NO_DIAGNOSIS = Diagnosis()
+
+
+class Start(NamedTuple):
+    """What is known where a call begins. A stream may end somewhere else entirely."""
+
+    route: str
+    tenant: str | None
+    prefix_class: str
+    cacheable: bool | None
+    parent: Context
+    at: float
+    at_ns: int
+
+
+class Watcher:
+    def __init__(self, settings: Settings, export: Export, clock: Clock = time.monotonic) -> None:
+        self.settings = settings
+        self.export = export
+        self.clock = clock
+        self.observers: list[Callable[[Call, CacheBehaviour], None]] = []  # the pytest fixture's way in
+        self.provider_at = lru_cache(256)(lambda url: provider_at(url, settings.providers))
+        self._behaviour = lru_cache(1024)(
+            lambda provider, model, served: cache_behaviour(provider, model, settings, served)
+        )
+        self._pricing = Pricing(settings)
+
+    def start(self, stated: Stated | None = None) -> Start:
+        with _PRICING:
+            PRICE_LIST.start_loading()
+        route, tenant, prefix_class, cacheable = stated or current_scope()
+        route_label, tenant_label = UNKNOWN, None
+        with _LABELLING:
+            if route is None or tenant is None:
+                ambient_route, ambient_tenant = ambient_route_and_tenant(self.settings.tenants)
+                route = ambient_route if route is None else route
+                tenant = ambient_tenant if tenant is None else tenant
+            route_label = _label(route) or UNKNOWN
+            tenant_label = _label(tenant)
+        configured = self.settings.routes.get(route_label, _NO_ROUTE_SETTINGS)
+        return Start(
+            route_label,
+            tenant_label,
+            prefix_class if prefix_class and prefix_class in PREFIX_CLASSES else configured.prefix_class or UNKNOWN,
+            configured.cacheable if cacheable is None else cacheable,
+            get_current(),
+            self.clock(),
+            time.time_ns(),
+        )
+
+    def record(
+        self,
+        start: Start,
+        provider: str,
+        model: object,
+        request: Request,
+        response: Response,
+        answered: float | None = None,
+        first_token: float | None = None,
+    ) -> None:
+        model_label = _label(model or response.model) or UNKNOWN
+        answered = start.at if answered is None else answered
+        call = Call(
+            label_text(provider), start.route, model_label, start.cacheable, request, response, start.at, answered
+        )
+        behaviour = self._behaviour(call.provider, call.model, _label(response.model))
+        outcome = classify(call, behaviour)
+        usage = response.usage if outcome in WITH_USAGE else None
+        diagnosis, cost, cost_pending = _NO_DIAGNOSIS, None, False
+        if usage:
+            with _PRICING:
+                cost_pending = not PRICE_LIST.is_loaded
+                cost = None if cost_pending else self._pricing.cost(call, behaviour)
+        measurement = Measurement(
+            call.provider,
+            call.route,
+            call.model,
+            start.tenant,
+            start.prefix_class,
+            outcome,
+            start.at_ns,
+            max(time.time_ns(), start.at_ns),
+            usage.total if usage else None,
+            writes_by_ttl(call, behaviour) if usage else {},
+            cost,
+            cost_pending,
+            diagnosis,
+            _label(response.provider_reason),
+            None if first_token is None else first_token - start.at,
+        )
+        self.export.record(measurement, start.parent)
+        if cost_pending:
+            self._record_cost_later(measurement, replace(call, request=replace(request, prompt=None)), behaviour)
+        for observer in self.observers:
+            observer(call, behaviour)
+
+    def _record_cost_later(self, measurement: Measurement, call: Call, behaviour: CacheBehaviour) -> None:
+        PRICE_LIST.when_loaded(
+            lambda: self.export.record_cost(replace(measurement, cost=self._pricing.cost(call, behaviour)))
+        )
+
+
+def _label(value: object) -> str | None:
+    return None if value is None else label_text(value) or None
