@@ -1,0 +1,125 @@
+"""The Alertmanager configuration: one incident is one page."""
+
+from collections.abc import Iterable, Iterator
+
+from prefixwatch._settings._alerts import ReceiverSettings
+from prefixwatch_alerts._alerts import COST_RISING, LOSING_MONEY, PAGE_NAMES, TENANT_DROP
+from prefixwatch_alerts._latch import PAGES
+from prefixwatch_alerts._plan import DAY, HOUR, MINUTE, Plan
+from prefixwatch_alerts._promql import one_of
+from prefixwatch_alerts._yaml import HEADER, comment, dump
+
+_PAGES, _TICKETS, _NOBODY = "prefixwatch-pages", "prefixwatch-tickets", "prefixwatch-already-paged"
+_SLACK_ESCAPED = 'reReplaceAll "&" "&amp;" | reReplaceAll "<" "&lt;" | reReplaceAll ">" "&gt;"'
+_LINES = {
+    "summary": "",
+    "description": "",
+    "cause": "Cause: ",
+    "cost": "Cost: ",
+    "dashboard_url": "Dashboard: ",
+    "runbook_url": "Runbook: ",
+}
+
+
+def alertmanager_text(plan: Plan) -> str:
+    receivers = plan.alerts.receivers
+    return "\n".join(
+        [
+            HEADER,
+            comment("A route's pages share one group. A fault that follows another on its route notifies nobody.")
+            + dump({"route": _route(plan)}),
+            comment(
+                "A page mutes the warnings that it explains. Replicas of Prometheus can differ on which fault came "
+                "first, so a more specific page also mutes a less specific one."
+            )
+            + dump({"inhibit_rules": list(_inhibitions(plan))}),
+            comment("A receiver with only a name notifies nobody: see [alerts.receivers] in prefixwatch.toml.")
+            + dump(
+                {
+                    "receivers": [
+                        {"name": _PAGES, **_pagerduty(receivers), **_slack(receivers), **_webhook(receivers)},
+                        {"name": _TICKETS, **_slack(receivers), **_webhook(receivers)},
+                        {"name": _NOBODY},
+                    ]
+                }
+            ),
+        ]
+    )
+
+
+def _route(plan: Plan) -> dict[str, object]:
+    return {
+        "receiver": _TICKETS,
+        "group_by": ["alertname", *plan.route],
+        "group_wait": plan.wait(5 * MINUTE),
+        "group_interval": plan.wait(30 * MINUTE),
+        "repeat_interval": plan.wait(DAY),
+        "routes": [
+            {"matchers": ['follows="true"'], "receiver": _NOBODY},
+            {
+                "matchers": ['severity="critical"'],
+                "receiver": _PAGES,
+                "group_by": list(plan.route),
+                "group_wait": plan.wait(30),
+                "group_interval": plan.wait(5 * MINUTE),
+                "repeat_interval": plan.wait(12 * HOUR),
+            },
+        ],
+    }
+
+
+def _inhibitions(plan: Plan) -> Iterator[dict[str, object]]:
+    def mutes(sources: Iterable[str], targets: Iterable[str]) -> dict[str, object]:
+        return {
+            "source_matchers": [one_of("alertname", sources), 'follows=""'],
+            "target_matchers": [one_of("alertname", targets)],
+            "equal": list(plan.route),
+        }
+
+    pages = [PAGE_NAMES[fault] for fault in PAGES]
+    yield mutes(pages, [TENANT_DROP, LOSING_MONEY, COST_RISING])
+    for index, page in enumerate(pages[:-1]):
+        yield mutes([page], pages[index + 1 :])
+
+
+def _first(annotation: str, escape: str = "") -> str:
+    return f"{{{{ (index .Alerts 0).Annotations.{annotation}{escape and f' | {escape}'} }}}}"
+
+
+def _pagerduty(receivers: ReceiverSettings) -> dict[str, object]:
+    if not receivers.pagerduty_key_file:
+        return {}
+    config = {
+        "routing_key_file": receivers.pagerduty_key_file,
+        "description": _first("summary"),
+        "severity": "critical",
+        "details": {name: _first(name) for name in ("description", "cause", "cost", "runbook_url")},
+        "links": [{"href": _first("dashboard_url"), "text": "Dashboard"}],
+    }
+    return {"pagerduty_configs": [config]}
+
+
+def _slack(receivers: ReceiverSettings) -> dict[str, object]:
+    if not receivers.slack_url_file:
+        return {}
+    shown = "".join(
+        f"{{{{ with .Annotations.{name} }}}}{title}{{{{ . | {_SLACK_ESCAPED} }}}}\n{{{{ end }}}}"
+        for name, title in _LINES.items()
+    )
+    title = "[{{ .Status | toUpper }}] {{ (index .Alerts 0).Labels.alertname }}"
+    config = {
+        "api_url_file": receivers.slack_url_file,
+        "send_resolved": True,
+        "title": title,
+        "title_link": _first("dashboard_url"),
+        "fallback": f"{title}: {_first('summary', _SLACK_ESCAPED)}",
+        "text": f"{{{{ range .Alerts }}}}{shown}{{{{ end }}}}",
+        "mrkdwn_in": ["pretext"],  # not the text: a route's name may hold * or _
+    }
+    return {"slack_configs": [config]}
+
+
+def _webhook(receivers: ReceiverSettings) -> dict[str, object]:
+    if receivers.webhook_url_file:
+        return {"webhook_configs": [{"url_file": receivers.webhook_url_file}]}
+    return {"webhook_configs": [{"url": receivers.webhook_url}]} if receivers.webhook_url else {}
