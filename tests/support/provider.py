@@ -30,6 +30,7 @@ def sse(*events):
 class Provider:
     def __init__(self):
         self.requests = []  # (path, body)
+        self.headers = []  # of each request
         self._answers = deque()
         provider = self
 
@@ -38,6 +39,7 @@ class Provider:
             disable_nagle_algorithm = True
 
             def do_POST(self):
+                provider.headers.append(dict(self.headers))
                 provider.requests.append((self.path, self.rfile.read(int(self.headers.get("content-length", 0)))))
                 answers = provider._answers
                 _send(self, answers.popleft() if len(answers) > 1 else answers[0])
