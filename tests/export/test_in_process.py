@@ -1,0 +1,188 @@
+import gc
+import threading
+import weakref
+
+import pytest
+from opentelemetry.exporter.prometheus import PrometheusMetricReader
+from opentelemetry.sdk.metrics import MeterProvider
+from prometheus_client import REGISTRY, CollectorRegistry, generate_latest
+from prometheus_client.multiprocess import MultiProcessCollector
+
+from prefixwatch import _names as names
+from prefixwatch._errors import UserError
+from prefixwatch._export import open_export
+from prefixwatch._export._counts import Counts, reset_all
+from prefixwatch._export._events import Call
+from prefixwatch._export._serial import Serial
+from prefixwatch._export._store import Store
+from prefixwatch._measurement import Tokens
+from prefixwatch._names import Outcome
+from prefixwatch._settings import Settings
+from tests.export.support import EVERY_DETAIL, measurement, parse
+
+
+class Path:
+    """One way out, read as Prometheus would read it."""
+
+    def __init__(self, name, folder, monkeypatch):
+        self._registry = REGISTRY if name == "prometheus" else CollectorRegistry()
+        self._options = {"default_metrics": "otel" if name == "otel" else "prometheus"}
+        if name == "otel":
+            reader = PrometheusMetricReader(registry=self._registry)
+            self._options["meter_provider"] = MeterProvider([reader], shutdown_on_exit=False)
+        if name == "multiprocess":
+            monkeypatch.setenv("PROMETHEUS_MULTIPROC_DIR", str(folder))
+            MultiProcessCollector(self._registry)
+
+    def open(self):
+        return open_export(Settings(), **self._options)
+
+    def samples(self):
+        samples = parse(generate_latest(self._registry).decode())
+        for _, labels, _ in samples:
+            for name in [name for name in labels if name.startswith("otel_scope_")]:
+                del labels[name]
+        return samples
+
+
+@pytest.fixture(params=["prometheus", "otel", "multiprocess"])
+def path(request, tmp_path, monkeypatch):
+    reset_all()
+    return Path(request.param, tmp_path, monkeypatch)
+
+
+def test_every_path_shows_the_same_names_labels_and_values(path):
+    export = path.open()
+    export.record(measurement(tenant="acme", **EVERY_DETAIL), None)
+    export.record(measurement(model="local", cost=None), None)
+    export.record(measurement(outcome=Outcome.ERROR, tokens=None, cost=None), None)
+    export.count_fault("parse")
+    export.set_hook("openai", True)
+
+    samples = path.samples()
+    assert {name: set(labels) for name, labels, _ in samples} == {
+        metric.name: set(metric.labels) for metric in names.METRICS if "retired" not in metric.name
+    }
+    for metric, labels, value in [
+        (names.REQUESTS, {"tenant": "acme", "outcome": "hit", "prefix_class": "shared"}, 1),
+        (names.REQUESTS, {"tenant": "other", "outcome": "error"}, 1),
+        (names.TOKENS, {"model": "claude", "kind": "read"}, 9000),
+        (names.TOKENS, {"model": "claude", "kind": "write"}, 1000),
+        (names.TOKENS, {"model": "claude", "kind": "uncached"}, 5),
+        (names.TOKENS, {"model": "claude", "kind": "output"}, 70),
+        (names.MISS_REASONS, {"reason": "system_changed"}, 1),
+        (names.PROVIDER_MISS_REASONS, {"reason": "tools_changed"}, 1),
+        (names.COST, {"tenant": "acme"}, 0.25),
+        (names.LIST_COST, {"tenant": "acme"}, 1),
+        (names.UNPRICED_REQUESTS, {}, 1),
+        (names.TOKEN_PRICE, {"kind": "read"}, 3e-7),
+        (names.WRITE_TOKENS, {"ttl": "1h"}, 600),
+        (names.REPEATED_TOKENS, {"outcome": "hit", "gap": "short_ttl"}, 800),
+        (names.FIRST_TOKEN_SECONDS, {"outcome": "hit"}, 0.5),
+        (names.FIRST_TOKEN_REQUESTS, {"outcome": "hit"}, 1),
+        (names.INTERNAL_ERRORS, {"stage": "parse"}, 1),
+        (names.HOOK_WORKING, {"hook": "openai"}, 1),
+    ]:
+        assert samples.total(metric, **labels) == value, metric.name
+    assert not samples.of(names.COST, model="local")
+
+
+def test_a_cost_that_comes_late_is_counted_once(path):
+    export = path.open()
+    for model in ("claude", "local"):
+        export.record(measurement(model=model, tenant="acme", cost=None, cost_pending=True), None)
+    assert path.samples().total(names.UNPRICED_REQUESTS) == 0
+
+    export.record_cost(measurement(tenant="acme", cost_pending=True))
+    export.record_cost(measurement(model="local", tenant="acme", cost=None, cost_pending=True))
+    samples = path.samples()
+    assert (samples.total(), samples.total(names.COST, tenant="acme")) == (2, 0.25)
+    assert samples.total(names.UNPRICED_REQUESTS, model="local") == 1
+
+
+def test_counters_stay_after_closing_and_go_on_after_opening_again(path):
+    first = path.open()
+    first.record(measurement(), None)
+    first.close()
+    first.record(measurement(), None)
+    assert path.samples().total() == 1
+
+    path.open().record(measurement(), None)
+    assert path.samples().total() == 2
+
+
+def test_awkward_label_text_comes_back_as_it_went_in(path):
+    route = 'GET /a/{id}"\\ é 日本'
+    path.open().record(measurement(route=route), None)
+
+    assert path.samples().total(route=route) == 1
+
+
+def test_a_count_too_large_for_a_float_does_not_break_the_scrape(path):
+    path.open().record(measurement(tokens=Tokens(read=10**400)), None)
+
+    assert path.samples().total() == 1
+
+
+def test_many_routes_never_reach_the_sdks_overflow_which_has_no_labels(tmp_path, monkeypatch):
+    path = Path("otel", tmp_path, monkeypatch)
+    export = path.open()
+    for index in range(400):
+        export.record(measurement(route=f"r{index}"), None)
+
+    samples = path.samples()
+    assert samples.total() == 400
+    assert samples.total(names.TOKENS, kind="read") == 400 * 9000
+
+
+def test_a_multiprocess_folder_that_is_missing_is_named(tmp_path, monkeypatch):
+    monkeypatch.setenv("PROMETHEUS_MULTIPROC_DIR", str(tmp_path / "missing"))
+    with pytest.raises(UserError, match="PROMETHEUS_MULTIPROC_DIR"):
+        open_export(Settings(), default_metrics="prometheus")
+
+
+def test_threads_lose_nothing_and_no_reading_is_lower_than_the_last():
+    counts, readings = Counts(Settings()), []
+    event = Call(measurement())
+    threads = [threading.Thread(target=lambda: [counts.submit(event) for _ in range(2000)]) for _ in range(16)]
+    for thread in threads:
+        thread.start()
+    while not readings or any(thread.is_alive() for thread in threads):
+        readings.append(sum(counts.snapshot()[names.REQUESTS].values()))
+
+    assert readings == sorted(readings)
+    assert sum(counts.snapshot()[names.REQUESTS].values()) == 32_000
+
+
+def test_a_finalizer_may_record_in_the_middle_of_a_count():
+    class Stream:
+        pass
+
+    class CollectingStore(Store):
+        def add(self, metric, labels, amount):
+            if metric is names.REQUESTS and amount:
+                gc.collect()
+            super().add(metric, labels, amount)
+
+    counts = Counts(Settings(), CollectingStore)
+    stream = Stream()
+    stream.cycle = stream
+    weakref.finalize(stream, counts.submit, Call(measurement(route="abandoned")))
+    del stream
+    counts.submit(Call(measurement()))
+
+    assert sum(counts.snapshot()[names.REQUESTS].values()) == 2
+
+
+def test_a_thread_does_not_wait_for_one_that_is_reading():
+    handled = []
+    serial = Serial(handled.extend)
+
+    def submit_from_another_thread():
+        thread = threading.Thread(target=serial.submit, args=("item",))
+        thread.start()
+        thread.join(60)
+        return thread.is_alive(), list(handled)
+
+    assert serial.read(submit_from_another_thread) == (False, [])
+    assert handled == ["item"]

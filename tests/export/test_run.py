@@ -1,0 +1,222 @@
+"""What `prefixwatch run` does for a service's calls."""
+
+import json
+import signal
+import socket
+import venv
+from concurrent.futures import ThreadPoolExecutor
+
+import grpc
+import pytest
+from opentelemetry.proto.collector.metrics.v1 import metrics_service_pb2, metrics_service_pb2_grpc
+
+from prefixwatch import _names as names
+from prefixwatch._export._counts import Counts
+from prefixwatch._export._events import Call
+from prefixwatch._export._sender import Sender
+from prefixwatch._export._wire import Owner, frame, take_frames
+from prefixwatch._settings import Settings
+from prefixwatch_cli._run import _receiver
+from prefixwatch_cli._servers import free_port
+from tests.export.support import Collector, http_collector, measurement, python, scrape, started, under_run, wait_for
+
+
+@pytest.fixture
+def port():
+    return free_port()
+
+
+def test_a_burst_just_before_os_exit_is_counted_though_the_owner_was_stalled(port, tmp_path):
+    service = python("""
+        import calls, os
+        print(); input()
+        if not os.fork():
+            calls.call(times=5000)
+            os._exit(0)
+        os.wait()
+        print(); input()
+    """)
+    with started(under_run(port, *service), tmp_path) as process:
+        process.stdout.readline()
+        process.send_signal(signal.SIGSTOP)
+        print(file=process.stdin, flush=True)
+        process.stdout.readline()
+        process.send_signal(signal.SIGCONT)
+        assert scrape(port).total() == 5000
+
+
+def test_a_dead_owner_costs_the_service_one_warning(port, tmp_path):
+    service = python("""
+        import calls, signal
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+        calls.call()
+        print(); input()
+        calls.call(times=100)
+        print("unharmed")
+    """)
+    with started(under_run(port, *service), tmp_path) as process:
+        process.stdout.readline()
+        process.kill()
+        process.wait()
+        print(file=process.stdin, flush=True)
+        assert process.stdout.read() == "unharmed\n"
+
+    assert (tmp_path / "log").read_text().count("cannot reach `prefixwatch run`") == 1
+
+
+def test_a_service_that_closes_our_descriptor_gets_nothing_written_to_its_files(port, tmp_path):
+    service = python("""
+        import calls, os, threading
+        calls.call()
+        [thread.join() for thread in threading.enumerate()[1:] if not thread.daemon]
+        os.closerange(3, 100)
+        files = [open(f"file{number}", "w") for number in range(10)]
+        calls.call()
+        print(sum(os.fstat(file.fileno()).st_size for file in files)); input()
+    """)
+    with started(under_run(port, *service), tmp_path) as process:
+        assert process.stdout.readline() == "0\n"
+        assert scrape(port).total() == 2
+
+
+def test_spans_keep_their_parent_and_the_services_global_providers_stay_unset(port, tmp_path):
+    service = python("""
+        import calls
+        from opentelemetry import metrics, trace
+        caller = trace.NonRecordingSpan(trace.SpanContext(0xABC, 0xDEF, True, trace.TraceFlags(1)))
+        with trace.use_span(caller):
+            calls.call(tenant="acme")
+        print(type(trace.get_tracer_provider()).__name__, type(metrics.get_meter_provider()).__name__)
+    """)
+    with http_collector() as collector, started(under_run(port, *service), tmp_path, **collector.environment) as run:
+        assert run.stdout.read() == "ProxyTracerProvider _ProxyMeterProvider\n"
+
+    ((span, attributes),) = collector.cache_spans()
+    assert (int.from_bytes(span.trace_id), int.from_bytes(span.parent_span_id)) == (0xABC, 0xDEF)
+    assert (attributes["prompt_cache.tenant"], attributes["prompt_cache.tokens.read"]) == ("acme", 9000)
+    assert not collector.samples()
+
+
+def test_with_opentelemetry_instrument_inside_run_a_call_has_one_count_and_one_span(port, tmp_path):
+    service = python("import calls; calls.call(tenant='acme'); print(); input()")
+    command = under_run(port, "opentelemetry-instrument", *service)
+    with http_collector() as collector, started(command, tmp_path, **collector.environment) as process:
+        process.stdout.readline()
+        assert scrape(port).total() == 1
+        process.communicate("\n", 90)
+
+    assert [attributes["prompt_cache.tenant"] for _, attributes in collector.cache_spans()] == ["acme"]
+    assert not collector.samples()
+
+
+def test_a_full_budget_reaches_a_grpc_collector_whole(port, tmp_path):
+    class Service(metrics_service_pb2_grpc.MetricsServiceServicer):
+        def Export(self, request, context):
+            collector.take_metrics(request)
+            return metrics_service_pb2.ExportMetricsServiceResponse()
+
+    collector, server = Collector(), grpc.server(ThreadPoolExecutor(1))
+    metrics_service_pb2_grpc.add_MetricsServiceServicer_to_server(Service(), server)
+    variables = {
+        "PREFIXWATCH_METRICS": "otel",
+        "OTEL_EXPORTER_OTLP_PROTOCOL": "grpc",
+        "OTEL_EXPORTER_OTLP_METRICS_ENDPOINT": f"http://127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}",
+        "OTEL_METRIC_EXPORT_INTERVAL": "500",
+    }
+    server.start()
+    service = python("import calls; [calls.call(f'{number:0120}') for number in range(1000)]; input()")
+    with started(under_run(port, *service), tmp_path, **variables):
+        wait_for(lambda: collector.samples().total(names.TOKENS, kind="read") == 1000 * 9000)
+    server.stop(None).wait()
+
+    assert collector.samples().total() == 1000
+    assert 15_000 < len(collector.samples()) <= 20_000
+
+
+def test_a_collector_that_never_answers_holds_up_neither_calls_nor_the_exit(port, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        variables = {
+            "PREFIXWATCH_METRICS": "otel",
+            "OTEL_EXPORTER_OTLP_ENDPOINT": f"http://name:secret@127.0.0.1:{silent.getsockname()[1]}",
+            "OTEL_EXPORTER_OTLP_TIMEOUT": "3600",
+        }
+        service = python("import calls; calls.call(times=4000); raise SystemExit(7)")
+        with started(under_run(port, *service), tmp_path, **variables) as process:
+            assert process.wait(90) == 7
+
+    log = (tmp_path / "log").read_text()
+    assert len(log.splitlines()) <= 2
+    assert "secret" not in log
+
+
+def test_the_services_own_sitecustomize_and_path_still_apply(port, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("MINE = True")
+    service = python("""
+        import json, os, sitecustomize, sys
+        loaded = [name for name in ("prefixwatch._runtime", "prometheus_client") if name in sys.modules]
+        print(json.dumps([sitecustomize.MINE, loaded, os.environ.get("PROMETHEUS_MULTIPROC_DIR")]))
+    """)
+    with started(under_run(port, *service), tmp_path, PYTHONPATH=str(tmp_path)) as process:
+        assert json.loads(process.stdout.read()) == [True, ["prefixwatch._runtime"], None]
+
+
+def test_a_python_without_prefixwatch_still_starts_and_says_so(port, tmp_path):
+    venv.create(tmp_path / "bare", symlinks=True)
+    with started(under_run(port, str(tmp_path / "bare/bin/python"), "-c", "print('up')"), tmp_path) as process:
+        assert process.stdout.read() == "up\n"
+
+    assert "prefixwatch: not attached" in (tmp_path / "log").read_text()
+
+
+def test_workers_in_another_folder_read_the_same_settings(port, tmp_path):
+    (tmp_path / "prefixwatch.toml").write_text("[routes.chat]\ncacheable = false")
+    (tmp_path / "elsewhere").mkdir()
+    code = "from prefixwatch._settings import load_settings; print(load_settings().routes['chat'].cacheable)"
+    service = ["sh", "-c", 'cd elsewhere && exec "$@"', "sh", *python(code)]
+    with started(under_run(port, *service), tmp_path) as process:
+        assert process.stdout.read() == "False\n"
+
+
+@pytest.fixture
+def receiver(monkeypatch):
+    """Reads only when asked to, like an owner that has stalled."""
+    monkeypatch.setattr(_receiver, "_WAITING_CONNECTIONS", 2)
+    return _receiver.Receiver(Counts(Settings()))
+
+
+def sender_to(receiver, secret=None):
+    return Sender(Owner(receiver.address, secret or receiver.secret, False, ""), Settings().tenants)
+
+
+def test_past_the_backlogs_limit_calls_are_dropped_and_later_reported(receiver):
+    sender = sender_to(receiver)
+    for _ in range(10_000):
+        sender.submit(Call(measurement()))
+    receiver.drain()
+    sender.submit(Call(measurement()))
+
+    snapshot = receiver.snapshot()
+    dropped = snapshot[names.INTERNAL_ERRORS]["dropped",]
+    assert dropped > 0
+    assert sum(snapshot[names.REQUESTS].values()) + dropped == 10_001
+
+
+def test_a_batch_that_is_cut_in_the_middle_of_an_event_is_counted_once(receiver):
+    sender_to(receiver)._send([Call(measurement())] * 5000)
+
+    assert sum(receiver.snapshot()[names.REQUESTS].values()) == 5000
+
+
+def test_a_sender_without_the_secret_is_not_heard(receiver):
+    sender_to(receiver, secret="0" * 32).submit(Call(measurement()))
+
+    assert not receiver.snapshot()[names.REQUESTS]
+
+
+def test_frames_survive_being_split_at_any_byte():
+    one = frame(Call(measurement()))
+    for cut in range(2 * len(one)):
+        buffer = bytearray((one * 2)[:cut])
+        bodies = take_frames(buffer)
+        buffer += (one * 2)[cut:]
+        assert bodies + take_frames(buffer) == [one[4:]] * 2
