@@ -2,12 +2,17 @@
 
 from prefixwatch import _names as names
 from prefixwatch._names import ELIGIBLE, FIXES, Metric, Reason
+from prefixwatch_alerts._promql import one_of
 from prefixwatch_dashboards._measures import fixed, mapped, percentage
 from prefixwatch_dashboards._panels import Panel, graph, table
 from prefixwatch_dashboards._scope import Scope
 from prefixwatch_dashboards._traffic import MOVING, RECENT, WHOLE_RANGE, Traffic
 
-_REAL_GROWTH = 0.05  # of eligible requests; less is taken for chance
+# Shares of eligible requests.
+_REAL_GROWTH = 0.05
+_WORTH_NAMING = 0.01
+_FIRST_SEEN_WORTH_NAMING = 0.5  # every healthy route has new content
+
 # In the order of `Reason`. None is green, which means a hit, and the blameless last one is grey.
 _REASON_COLORS = (
     *("light-red", "dark-red"),
@@ -19,16 +24,18 @@ _REASON_COLORS = (
 
 def leading_reason(scope: Scope) -> Panel:
     now = Traffic(scope, RECENT)
-    current = _reason_shares(now)
-    earlier = f"({_reason_shares(now, offset=WHOLE_RANGE)} or 0 * {current})"
-    leader = f"(topk(1, {current} - {earlier} > {_REAL_GROWTH}) or on () topk(1, {current} > 0))"
+    current, earlier = _reason_shares(now), _reason_shares(now, offset=WHOLE_RANGE)
+    blaming = _reason_shares(now, one_of("reason", [Reason.FIRST_SEEN], negate=True))
+    grown = f"({current} - {earlier} or {blaming}) >= {_REAL_GROWTH}"
+    common = f"{blaming} >= {_WORTH_NAMING} or {current} >= {_FIRST_SEEN_WORTH_NAMING}"
+    leader = f"(topk(1, {grown}) or on () topk(1, {common}))"
 
     def with_fix(shares: str) -> str:
         return f'label_replace({shares} and {leader}, "fix", "$1", "reason", "(.+)")'
 
     narrow = {"custom.width": 85}
     share_now = percentage("Now", "", lambda _: with_fix(current), style=narrow)
-    share_before = percentage("Before", "", lambda _: with_fix(_reason_shares(now, offset=WHOLE_RANGE)), style=narrow)
+    share_before = percentage("Before", "", lambda _: with_fix(earlier), style=narrow)
     return table(
         "The miss reason that grew most",
         "As a share of eligible requests, against the minutes before the time range. "
@@ -38,20 +45,20 @@ def leading_reason(scope: Scope) -> Panel:
         sort_by=share_now,
         labels={
             "reason": {"custom.width": 220},
-            "fix": mapped({reason: {"text": fix} for reason, fix in FIXES.items()})
-            | {"custom.cellOptions": {"type": "auto", "wrapText": True}},
+            "fix": mapped({reason: {"text": fix} for reason, fix in FIXES.items()}),
         },
-        empty="No misses with a reason",
+        empty="No miss reason stands out",
     )
 
 
 def reasons(scope: Scope, metric: Metric, title: str) -> Panel:
-    lines = {"{{reason}}": Traffic(scope, MOVING).by("reason").count(metric)}
+    # Every reason is exported from the start, and most stay at zero.
+    lines = {"{{reason}}": f"{Traffic(scope, MOVING).by('reason').count(metric)} > 0"}
     styles = {reason.value: fixed(color) for reason, color in zip(Reason, _REASON_COLORS, strict=True)}
     return graph(title, metric.help, lines, "reqps", styles=styles, stacked=True)
 
 
-def _reason_shares(traffic: Traffic, offset: str | None = None) -> str:
-    counts, eligible = traffic.by("reason").count(names.MISS_REASONS), traffic.requests(*ELIGIBLE)
+def _reason_shares(traffic: Traffic, *matchers: str, offset: str | None = None) -> str:
+    counts, eligible = traffic.by("reason").count(names.MISS_REASONS, *matchers), traffic.requests(*ELIGIBLE)
     shares = f"({counts} / on () group_left () ({eligible} > 0))"
     return shares.replace(f"[{traffic.window}]", f"[{traffic.window}] offset {offset}") if offset else shares

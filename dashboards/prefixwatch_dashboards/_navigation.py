@@ -4,7 +4,7 @@ import json
 from typing import Any
 from urllib.parse import quote
 
-from grafanalib.core import DashboardLink, DataLink, Template
+from grafanalib.core import DashboardLink, Template
 
 from prefixwatch_alerts._links import OVERVIEW_UID, REVIEW_UID, ROUTE_UID, TENANTS_UID
 from prefixwatch_alerts._promql import quoted
@@ -27,7 +27,7 @@ def row_link(scope: Scope, uid: str, row_labels: tuple[str, ...]) -> Json:
     from_row = [f"var-{label}=${{__data.fields.{label}:percentencode}}" for label in row_labels]
     from_pickers = [f"${{{name}:queryparam}}" for name in ("datasource", *scope.picked) if name not in row_labels]
     url = _url(uid, [*from_row, *from_pickers, *_pinned(scope), "${__url_time_range}"])
-    return {"links": [DataLink(title=f"Open in {_MENU[uid]}", linkUrl=url)]}
+    return {"links": [DashboardLink(title=f"Open in {_MENU[uid]}", type="link", keepTime=False, uri=url)]}
 
 
 def traces_picker() -> Any:
@@ -35,19 +35,21 @@ def traces_picker() -> Any:
 
 
 def traces_link(scope: Scope) -> Any:
-    route = "`${route:percentencode}`" if scope.pinned_route is None else quoted(scope.pinned_route)
     search = {"refId": "A", "datasource": {"type": "tempo", "uid": "${traces}"}, "queryType": "traceql"}
     pane = {
         "datasource": "${traces}",
-        "queries": [search | {"query": f"{{span.prompt_cache.route = {route}}}"}],
+        "queries": [search | {"query": "{span.prompt_cache.route = ROUTE}"}],
         "range": {"from": "${__from}", "to": "${__to}"},
     }
     panes = quote(json.dumps({"a": pane}, separators=(",", ":")), safe="")
-    for variable in ("${traces}", "${__from}", "${__to}", "${route:percentencode}"):
-        panes = panes.replace(quote(variable, safe=""), variable)
-    return DashboardLink(
-        title="Traces", type="link", keepTime=False, targetBlank=True, uri=f"/explore?schemaVersion=1&panes={panes}"
-    )
+    for variable in ("${traces}", "${__from}", "${__to}"):
+        panes = panes.replace(quote(variable), variable)
+    if scope.pinned_route is None:
+        route = "%60${route:percentencode}%60"  # in backticks, as a raw string
+    else:
+        route = quote(json.dumps(quoted(scope.pinned_route))[1:-1], safe="")  # a TraceQL string inside a JSON one
+    url = f"/explore?schemaVersion=1&panes={panes.replace('ROUTE', route)}"
+    return DashboardLink(title="Traces", type="link", keepTime=False, targetBlank=True, uri=url)
 
 
 def _pinned(scope: Scope) -> list[str]:

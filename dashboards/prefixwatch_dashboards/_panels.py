@@ -78,13 +78,14 @@ def graph(
         # Grafana's rate window is at least four steps, so it holds enough samples at OTLP's one a minute.
         targets=_queries(lines, interval="1m"),
         unit=unit,
-        lineWidth=1 if stacked else 2,
-        fillOpacity=55 if stacked else 0,
+        lineWidth=0 if stacked else 2,  # or a series of zeros would outline the stack
+        fillOpacity=75 if stacked else 0,
         stacking={"mode": "normal" if stacked else "none", "group": "A"},
         scaleDistributionType="log" if logarithmic else "linear",
         scaleDistributionLog=10,
         axisSoftMin=None if logarithmic else 0,
         axisSoftMax=1 if unit == "percentunit" else None,
+        showPoints="never" if stacked else "auto",
         tooltipMode="multi",
         tooltipSort="desc",
         overrides=[_override(name, style) for name, style in (styles or {}).items()],

@@ -39,7 +39,7 @@ def review(group_by: tuple[str, ...]) -> str:
         "Cost by model",
         "The dearest first.",
         period.by("model"),
-        [m.COST, m.SAVED, m.REQUESTS, m.COST_PER_REQUEST],
+        [m.COST, m.SAVED, m.COST_PER_REQUEST, m.UNPRICED_SHARE],
         sort_by=m.COST,
     )
     collapsed = _faults(period, names.COLLAPSED_REQUESTS, "Requests over the series budget", "Requests")
@@ -52,7 +52,7 @@ def review(group_by: tuple[str, ...]) -> str:
         Row(6, [_hooks(period), collapsed, errors]),
     ]
     description = "Where did the money go, what is not cached yet, and what can we not see?"
-    return page(REVIEW_UID, "Coverage and cost review", description, scope, rows, since="7d", refresh="")
+    return page(REVIEW_UID, "Coverage and cost review", description, scope, rows, since="24h", refresh="")
 
 
 def _coverage(routes: Traffic) -> Panel:

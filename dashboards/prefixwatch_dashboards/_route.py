@@ -38,7 +38,7 @@ def route(uid: str, group_by: tuple[str, ...], pinned: str | None = None) -> str
         (m.NORMAL, fixed("text") | DASHED),
         (m.BREAK_EVEN, fixed("red") | DASHED),
     )
-    request_cost = measures_graph("Cost per request", history, (m.COST_PER_REQUEST, fixed(MONEY_COLOR)))
+    request_cost = measures_graph("Cost per request over time", history, (m.COST_PER_REQUEST, fixed(MONEY_COLOR)))
     reuse = measures_graph("Requests per write", history, (m.REQUESTS_PER_WRITE, fixed(_HIT)))
     context = measures_graph("Context size in tokens", history, (m.CONTEXT_SIZE, fixed(MONEY_COLOR)))
     model_hit_rates = split_graph("Hit rate by model", history.by("model"), m.HIT_RATE)

@@ -14,7 +14,8 @@ def tenants(group_by: tuple[str, ...]) -> str:
     history = Traffic(scope, MOVING).by("tenant")
     tenants_now = table(
         f"Tenants in the last {RECENT_MINUTES} minutes",
-        "The dearest first. A tenant is counted from when it was named; before that it was part of `other`.",
+        "The dearest first. A tenant is counted from when it was named; before that it was part of `other`. "
+        "Requests with no cost are unpriced, or gave no usage.",
         Traffic(scope, RECENT).by("tenant", "route", *scope.service),
         [m.HIT_RATE, m.COST_PER_REQUEST, m.COST_PER_DAY, m.SAVED_PER_DAY, m.REQUESTS, m.INELIGIBLE_SHARE],
         sort_by=m.COST_PER_DAY,

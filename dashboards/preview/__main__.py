@@ -2,11 +2,17 @@
 
 import argparse
 import json
+import os
+import shutil
 import subprocess
+import sys
 import tempfile
 import time
 from contextlib import ExitStack
 from pathlib import Path
+
+from prefixwatch._errors import UserError
+from prefixwatch_alerts._links import ROUTE_UID
 
 from .datasource import Json, View
 from .sample import BROKEN_ROUTE, sample_history
@@ -21,18 +27,28 @@ def main() -> None:
     parser.add_argument("--route", default=BROKEN_ROUTE, help="the route to pick (default: %(default)s)")
     parser.add_argument("--minutes", type=int, default=180, help="the time range (default: %(default)s)")
     arguments = parser.parse_args()
+    chromium = shutil.which(os.environ.get("CHROMIUM", "chromium"))
+    if not chromium:
+        sys.exit("preview: install chromium, or name a browser like it in CHROMIUM")
+    try:
+        pages = _pages(arguments.prometheus, arguments.route, arguments.minutes)
+        _OUT.mkdir(parents=True, exist_ok=True)
+        subprocess.run(["node", _HERE / "draw.js", chromium, _OUT], input=json.dumps(pages), text=True, check=True)
+    except (OSError, ValueError, subprocess.CalledProcessError, UserError) as error:
+        sys.exit(f"preview: {error}")
+
+
+def _pages(url: str | None, route: str, minutes: int) -> list[Json]:
     end = int(time.time())
     pages = []
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        url = arguments.prometheus or stack.enter_context(sample_history(end).served(folder))
+        url = url or stack.enter_context(sample_history(end).served(folder))
         for path in sorted((_HERE.parent / "generated").glob("*.json")):
             dashboard = json.loads(path.read_text())
-            picks_one = any(each["name"] == "route" and not each["multi"] for each in dashboard["templating"]["list"])
-            picked = {"route": [arguments.route]} if picks_one else {}
-            pages.append(_answered(View(dashboard, url, end, 60 * arguments.minutes, picked)))
-    _OUT.mkdir(parents=True, exist_ok=True)
-    subprocess.run(["node", _HERE / "draw.js", _OUT], input=json.dumps(pages), text=True, check=True)
+            picked = {"route": [route]} if dashboard["uid"] == ROUTE_UID else {}
+            pages.append(_answered(View(dashboard, url, end, 60 * minutes, picked)))
+    return pages
 
 
 def _answered(view: View) -> Json:

@@ -68,17 +68,20 @@ class History:
     def gauge(self, name: str, labels: Labels, value: float, *, since: int = 0) -> None:
         self._samples(name, labels).update(dict.fromkeys(range(since, self.minutes + 1), value))
 
-    @contextmanager
-    def served(self, folder: Path) -> Iterator[str]:
-        """Yields the URL of a Prometheus that holds this history."""
+    def as_openmetrics(self) -> bytes:
         start = self.end - 60 * self.minutes
         lines = [
             f"{name}{{{labels}}} {value} {start + 60 * minute}\n"
             for (name, labels), samples in sorted(self._series.items())
             for minute, value in samples.items()
         ]
+        return "".join([*lines, "# EOF\n"]).encode()
+
+    @contextmanager
+    def served(self, folder: Path) -> Iterator[str]:
+        """Yields the URL of a Prometheus that holds this history."""
         text, config = folder / "history.txt", folder / "prometheus.yml"
-        text.write_text("".join(lines) + "# EOF\n", encoding="utf-8")
+        text.write_bytes(self.as_openmetrics())
         config.write_text("{}")
         backfill = ["tsdb", "create-blocks-from", "openmetrics", "--quiet"]
         subprocess.run([require_tool("promtool"), *backfill, text, folder / "prometheus"], check=True)

@@ -1,12 +1,11 @@
-// Reads dashboards with their query results from stdin, and writes one picture of each to the folder it is given.
-import { execFileSync } from "node:child_process";
+// node draw.js BROWSER FOLDER: reads dashboards with their query results from stdin, and writes a picture of each.
 import { join } from "node:path";
 import { json } from "node:stream/consumers";
 import { build } from "esbuild";
 import { chromium } from "playwright-core";
 
 const WIDTH = 1600;
-const folder = process.argv[2];
+const [executablePath, folder] = process.argv.slice(2);
 const dashboards = await json(process.stdin);
 
 const { outputFiles } = await build({
@@ -22,7 +21,6 @@ const { outputFiles } = await build({
 });
 const bundled = (ending) => ({ content: outputFiles.find((file) => file.path.endsWith(ending)).text });
 
-const executablePath = process.env.CHROMIUM ?? execFileSync("which", ["chromium"], { encoding: "utf8" }).trim();
 const browser = await chromium.launch({ executablePath });
 try {
   for (const dashboard of dashboards) {

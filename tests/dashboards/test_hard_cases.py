@@ -1,0 +1,131 @@
+"""Traffic on which a plain query shows a wrong number. The `edge` service has no rules loaded."""
+
+import math
+
+import pytest
+
+from prefixwatch._names import FIXES
+from tests.dashboards.reading import DEFAULTS, about, generate, read
+
+ROUTES = "Routes in the last 10 minutes"
+
+
+@pytest.fixture
+def route(open_dashboard):
+    return lambda name: open_dashboard("route", job="edge", route=name)
+
+
+def test_an_idle_route_keeps_its_row_but_has_no_rates(open_dashboard, route):
+    assert read(open_dashboard("overview", job="edge"), ROUTES)["idle edge"] == {"Status": "Idle", "Requests": 0}
+    assert read(route("idle"), "Hit rate") == "none eligible"
+    assert read(route("idle"), "Hit rate against normal and break-even") == {}
+
+
+def test_traffic_with_no_hit_series_is_zero_percent(route):
+    assert read(route("never-hit"), "Hit rate") == 0
+
+
+@pytest.mark.parametrize("name", DEFAULTS)
+def test_no_query_ever_gives_nan_or_infinity(open_dashboard, name):
+    view = open_dashboard(name, **({"route": "idle"} if name == "route" else {}))
+    results = [
+        series for panel in view.dashboard["panels"] for query in panel["targets"] for series in view.result(query)
+    ]
+
+    values = [float(value) for series in results for _, value in series.get("values") or [series["value"]]]
+
+    assert values and all(map(math.isfinite, values))
+
+
+def test_a_service_with_no_data_is_not_called_healthy(open_dashboard):
+    assert read(open_dashboard("overview", job="gone"), "Routes in trouble") == "no data"
+
+
+def test_broken_routes_show_without_the_rules(open_dashboard, route):
+    expected = {
+        "never-hit": "No hits",
+        "losing": "Losing money",
+        "blind": "No usage",
+        "healthy": "Caching",
+        "one-cold-start": "Quiet",
+    }
+    assert {name: read(route(name), "Status") for name in expected} == expected
+    assert read(route("healthy"), "Normal") == "no baseline"
+    assert read(open_dashboard("overview", job="awkward"), "Routes in trouble") == 0
+
+
+@pytest.mark.parametrize("title", ["Cost per request", "Cost per day", "Saved per day"])
+def test_an_unpriced_route_never_costs_zero(open_dashboard, title):
+    assert read(open_dashboard("route", job="shop", route="house"), title) == "unpriced or idle"
+
+
+@pytest.mark.parametrize(("name", "unpriced"), [("half-priced", 0.5), ("priced-late", 0.75)])
+def test_unpriced_requests_do_not_dilute_the_cost_per_request(route, name, unpriced):
+    assert read(route(name), "Cost per request") == about(0.003)
+    assert read(route(name), "Unpriced") == about(unpriced)
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("healthy", (1.25 - 1) / (1.25 - 0.1)),
+        ("long-ttl", (2 - 1) / (2 - 0.1)),
+        ("long-ttl-warm", (2 - 1) / (2 - 0.1)),
+        ("both-ttls", (1.4375 - 1) / (1.4375 - 0.1)),
+        ("free-writes", 0),
+        ("two-models", 0.75 / (3.45 + 3 * 0.225)),
+    ],
+)
+def test_break_even_follows_the_prices_in_use(route, name, expected):
+    assert read(route(name), "Break-even") == about(expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "reason", "before", "now"),
+    [("drifting", "tools_changed", 0, 0.2), ("always-broken", "system_changed", 0.3, 0.3)],
+)
+def test_the_reason_named_is_the_one_that_grew_or_else_the_commonest_fault(route, name, reason, before, now):
+    expected = {f"{reason} {FIXES[reason]}": {"Before": before, "Now": now}}
+    assert read(route(name), "The miss reason that grew most") == about(expected)
+
+
+@pytest.mark.parametrize("name", ["healthy", "idle", "never-hit"])
+def test_nothing_is_blamed_without_evidence(route, name):
+    assert read(route(name), "The miss reason that grew most") == {}
+
+
+def test_grouping_labels_split_the_rows_and_keep_series_that_lack_them(open_dashboard):
+    overview = generate(alerts={"group_by": ["cluster"]})["overview"]
+
+    rows = read(open_dashboard(overview, job="global"), ROUTES)
+
+    assert {name: {key: cells.get(key) for key in ("Hit rate", "Normal")} for name, cells in rows.items()} == about(
+        {
+            "chat global eu": {"Hit rate": 0.8, "Normal": 0.8},
+            "chat global us": {"Hit rate": 0.5, "Normal": 0.4},
+            "chat global": {"Hit rate": 0, "Normal": None},
+        }
+    )
+
+
+def test_pickers_narrow_the_route_and_its_normal(open_dashboard):
+    def shown(**picked):
+        view = open_dashboard(generate(alerts={"group_by": ["cluster"]})["route"], route="chat", **picked)
+        return read(view, "Hit rate"), read(view, "Normal")
+
+    assert shown() == pytest.approx((50 / 80, (50 * 0.8 + 20 * 0.4) / 70))
+    assert shown(cluster="us") == pytest.approx((0.5, 0.4))
+    assert shown(instance="b") == pytest.approx((1, 0.8))
+
+
+def test_each_picker_offers_what_the_earlier_ones_leave(open_dashboard):
+    view = open_dashboard("tenants", job="shop", route=["tiny", "house"])
+
+    offered = {each["name"]: view.options(each) for each in view.dashboard["templating"]["list"][1:]}
+
+    assert offered == {
+        "job": ["awkward", "edge", "global", "shop"],
+        "instance": ["a"],
+        "route": ["doc-qa", "house", "tiny"],
+        "tenant": ["other"],
+    }
