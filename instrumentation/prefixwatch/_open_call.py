@@ -126,7 +126,7 @@ class OpenCall:
                 framing.close()
         with _READING_REQUEST:
             if body:
-                request = self._format.read_request(body)
+                request = self._format.read_request(body, self._watcher.settings.diagnosis.max_request_mb * 1e6)
         with _RECORDING:
             response = self._format.read_response(self._reply, failed=failed or self._failed)
             model = request.model or self._model

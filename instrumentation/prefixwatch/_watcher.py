@@ -11,6 +11,7 @@ from opentelemetry.context import Context, get_current
 from prefixwatch._call import Call, Request, Response
 from prefixwatch._classify import classify
 from prefixwatch._cost import PRICE_LIST, Pricing, writes_by_ttl
+from prefixwatch._diagnosis import Diagnoser, DivergenceLog
 from prefixwatch._export import Export
 from prefixwatch._faults import Guard
 from prefixwatch._frameworks import ambient_route_and_tenant
@@ -54,6 +55,8 @@ class Watcher:
             lambda provider, model, served: cache_behaviour(provider, model, settings, served)
         )
         self._pricing = Pricing(settings)
+        self._diagnoser = Diagnoser(settings.diagnosis.memory_mb) if settings.diagnosis.enabled else None
+        self._divergences = DivergenceLog()
 
     def start(self, stated: Stated | None = None) -> Start:
         with _PRICING:
@@ -98,6 +101,11 @@ class Watcher:
         usage = response.usage if outcome in WITH_USAGE else None
         diagnosis, cost, cost_pending = _NO_DIAGNOSIS, None, False
         if usage:
+            with _DIAGNOSING:
+                if self._diagnoser:
+                    diagnosis = self._diagnoser.diagnose(call, outcome, behaviour, usage.first)
+                if diagnosis.reason and diagnosis.divergence:
+                    self._divergences.note(call.route, diagnosis.reason, diagnosis.divergence, call.started)
             with _PRICING:
                 cost_pending = not PRICE_LIST.is_loaded
                 cost = None if cost_pending else self._pricing.cost(call, behaviour)

@@ -67,7 +67,8 @@ class PriceList:
 
     def _run_waiting(self) -> None:
         with suppress(IndexError):
-            while action := self._waiting.popleft():
+            while True:
+                action = self._waiting.popleft()
                 with _PRICING:
                     action()
 

@@ -59,7 +59,8 @@ class Pricing:
             price_list = behaviour.price_list or (None if provider == "litellm" else price_list)
             names += tuple(name.rpartition("/")[2] for name in names)
         found = next(filter(None, (PRICE_LIST.find(price_list or "", name) for name in names)), None)
-        listed = found and found.get_prices(datetime.fromtimestamp(period * _PERIOD_SECONDS + 1, UTC), dict(context))
+        when = datetime.fromtimestamp(period * _PERIOD_SECONDS + 1, UTC)
+        listed = found.get_prices(when, dict(context)) if found else None
         return rates_of(listed, self._settings.models.get(model, ModelSettings()).prices, behaviour)
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from msgspec import DecodeError
@@ -12,7 +13,7 @@ from prefixwatch._measurement import Tokens
 Json = dict[str, Any]
 
 _MOST_TOKENS = 10**10
-_ANY_MARKER = re.compile(rb'"(?:cache_control|cachePoint|prompt_cache_breakpoint)"\s*:\s*\{')
+_ANY_MARKER = re.compile(rb'"(?:cache_control|cachePoint|prompt_cache_breakpoint)"\s*:\s*\{|"cachedContent"\s*:\s*"')
 USAGE_OBJECT = re.compile(rb'"usage"\s*:\s*\{')
 
 
@@ -47,12 +48,12 @@ class WireFormat(NamedTuple):
     usage_event: re.Pattern[bytes]  # only the events that hold this are parsed
     output_event: bytes  # first seen with the first token
 
-    def read_request(self, body: bytes) -> Request:
-        try:
-            return self.parse_request(body)
-        except (DecodeError, UnicodeDecodeError, RecursionError):
-            # A shape that we do not know costs the diagnosis, not the count.
-            return Request(marked=bool(_ANY_MARKER.search(body)))
+    def read_request(self, body: bytes, most_bytes: float) -> Request:
+        """A body that is too large, or of a shape that we do not know, costs the diagnosis and not the count."""
+        if len(body) <= most_bytes:
+            with suppress(DecodeError, UnicodeDecodeError, RecursionError):
+                return self.parse_request(body)
+        return Request(marked=bool(_ANY_MARKER.search(body)))
 
     def read_response(self, reply: Reply, *, failed: bool = False) -> Response:
         try:

@@ -39,6 +39,7 @@ def _parse_usage(reply: Reply) -> Usage:
         details.get("cached_tokens"),
         usage.get("prompt_cache_hit_tokens"),  # DeepSeek
         usage.get("cache_read_input_tokens"),  # LiteLLM, whose prompt_tokens includes it all the same
+        usage.get("num_cached_tokens"),  # Mistral
         usage.get("cached_tokens"),
     )
     write = count(

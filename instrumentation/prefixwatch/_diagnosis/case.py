@@ -1,0 +1,106 @@
+"""The evidence on one call, and the reason that it points to."""
+
+from typing import NamedTuple
+
+from prefixwatch._call import BLOCK_SEPARATOR, Call
+from prefixwatch._diagnosis.comparison import Comparison
+from prefixwatch._diagnosis.fingerprint import Fingerprint, Point
+from prefixwatch._diagnosis.stored import Match
+from prefixwatch._measurement import Tokens
+from prefixwatch._models import CacheBehaviour
+from prefixwatch._names import Reason
+
+USUAL_MINIMUM = 1024
+_SMALLEST_MINIMUM, _LARGEST_MINIMUM = 512, 4096
+_SHORTEST_RUN_BYTES = 400
+_CHANGES = {"tools": Reason.TOOLS_CHANGED, "system": Reason.SYSTEM_CHANGED, "messages": Reason.HISTORY_CHANGED}
+CHANGE_REASONS = frozenset(_CHANGES.values())
+
+
+def nothing_stored_reason(marked_tokens: int, behaviour: CacheBehaviour) -> Reason:
+    if marked_tokens < (behaviour.minimum_tokens or _SMALLEST_MINIMUM):
+        return Reason.BELOW_MINIMUM
+    return Reason.NOT_STORED if marked_tokens >= (behaviour.minimum_tokens or _LARGEST_MINIMUM) else Reason.FIRST_SEEN
+
+
+class Case(NamedTuple):
+    call: Call
+    behaviour: CacheBehaviour
+    tokens: Tokens  # of the first model pass
+    fingerprint: Fingerprint
+    breakpoints: list[Point]  # none where the provider matches any prefix
+    cacheable: Point
+    comparison: Comparison
+    longest: Match | None  # the longest prefix that the provider was given before
+    same_model: bool
+    same_settings: bool
+    route_mostly_misses: bool
+
+    def reason(self) -> Reason | None:
+        """None for a hit that read about as much as it could."""
+        if self._marker_was_lost():
+            return Reason.NOT_STORED
+        if self.longest and self._fell_short_by(self.longest.entry.tokens - self.tokens.read):
+            return self._why_not_read(self.longest)
+        if self._displaced_known_content():
+            layer, _ = self.fingerprint.prompt.layer_of(self.comparison.fork.parts)
+            return _CHANGES[self.comparison.shortened_layer or layer]
+        if self.tokens.read:
+            return None
+        return Reason.MARKER_AFTER_VARYING_CONTENT if self._stable_front_is_unmarked() else Reason.FIRST_SEEN
+
+    @property
+    def _minimum(self) -> int:
+        return self.behaviour.minimum_tokens or USUAL_MINIMUM
+
+    def _fell_short_by(self, lost: int) -> bool:
+        read = self.tokens.read
+        if not read:
+            return lost > 0
+        # Providers that match any prefix do so in coarse steps, and as best effort.
+        return lost >= max(self._minimum, read // 4 if self.breakpoints else read)
+
+    def _marker_was_lost(self) -> bool:
+        """Only a marker near the end tells, since the size of a shorter prefix is a rough estimate."""
+        if not (self.call.marked and self.breakpoints and self.behaviour.reports_writes):
+            return False
+        marks_nearly_all = self.cacheable.size >= 0.95 * self.fingerprint.end().size
+        return marks_nearly_all and self.tokens.uncached >= max(self._minimum, self.tokens.input // 2)
+
+    def _why_not_read(self, match: Match) -> Reason:
+        entry = match.entry
+        same = self.same_model and self.same_settings
+        if same and entry.readable_at > self.call.started:
+            return Reason.CONCURRENT_WRITE
+        if self.call.started - entry.used_at > entry.ttl:
+            return Reason.EXPIRED
+        if same:
+            return Reason.LOOKBACK_EXCEEDED if self._beyond_lookback(match.point) else Reason.STABLE_PREFIX_MISSED
+        return Reason.SETTINGS_CHANGED if self.same_model else Reason.MODEL_CHANGED
+
+    def _beyond_lookback(self, stored: Point) -> bool:
+        following = next((point for point in self.breakpoints if point.size >= stored.size), None)
+        if not following or not self.behaviour.lookback_blocks:
+            return False
+        appended = self.fingerprint.prompt.parts[stored.parts : following.parts]
+        return sum(part.count(BLOCK_SEPARATOR) or 1 for part in appended) >= self.behaviour.lookback_blocks
+
+    def _displaced_known_content(self) -> bool:
+        """A new conversation differs from all before it too. Only a change leaves known content after the fork."""
+        tokens_in, fork = self.fingerprint.tokens_in, self.comparison.fork
+        displaced = tokens_in(self.comparison.displaced)
+        after_fork = tokens_in(self.cacheable.size - fork.size)
+        if self.comparison.displaced < _SHORTEST_RUN_BYTES or displaced < min(self._minimum, after_fork / 2):
+            return False
+        # A read that went past the fork means that another process had sent this prompt, and it was new only here.
+        return self._fell_short_by(displaced - max(self.tokens.read - tokens_in(fork.size), 0))
+
+    def _stable_front_is_unmarked(self) -> bool:
+        """Each new conversation looks like this too, but its later turns hit."""
+        fork = self.comparison.fork
+        return (
+            self.route_mostly_misses
+            and bool(self.breakpoints)
+            and self.breakpoints[0].size > fork.size
+            and self.fingerprint.tokens_in(fork.size) >= self._minimum
+        )

@@ -1,0 +1,164 @@
+"""Says where a prompt left the ones before it, and what kind of change that looks like."""
+
+import re
+from collections.abc import Iterator
+from enum import StrEnum
+
+from xxhash import xxh3_64_intdigest
+
+from prefixwatch._diagnosis.comparison import Comparison
+from prefixwatch._diagnosis.fingerprint import Fingerprint
+from prefixwatch._diagnosis.memory import Seen
+from prefixwatch._measurement import Divergence
+
+
+class Change(StrEnum):
+    TOOLS_REORDERED = "tools_reordered"
+    TOOL_ADDED = "tool_added"
+    TOOL_REMOVED = "tool_removed"
+    TOOL_EDITED = "tool_edited"
+    KEYS_REORDERED = "keys_reordered"
+    TIME = "time"
+    ID = "id"
+    COUNTER = "counter"
+    TEXT_EDITED = "text_edited"
+    BLOCKS_MOVED = "blocks_moved"
+    HISTORY_EDITED = "history_edited"
+    HISTORY_TRIMMED = "history_trimmed"
+
+
+DESCRIPTIONS = {
+    Change.TOOLS_REORDERED: "the same tools in another order",
+    Change.TOOL_ADDED: "a tool was added",
+    Change.TOOL_REMOVED: "a tool was left out",
+    Change.TOOL_EDITED: "a tool was edited",
+    Change.KEYS_REORDERED: "the same JSON keys or words in another order",
+    Change.TIME: "what looks like a timestamp",
+    Change.ID: "what looks like an id",
+    Change.COUNTER: "what looks like a counter",
+    Change.TEXT_EDITED: "the text was edited",
+    Change.BLOCKS_MOVED: "blocks were removed or reordered",
+    Change.HISTORY_EDITED: "an earlier message was edited",
+    Change.HISTORY_TRIMMED: "earlier messages were dropped",
+}
+
+_WORD = re.compile(rb"(?:\\[nrt])*([\w:./-]{0,64}?\d[\w:./-]*)")
+_TIME = re.compile(rb"\d{4}[-/]\d\d[-/]\d\d|\d\d?/\d\d?/\d{4}|\d\d?:\d\d|(?<!\w)1[6-9]\d{8}(\d{3})?(?!\w)|\d{8}T\d{4}")
+_ID = re.compile(rb"[a-zA-Z]\d+[a-zA-Z]|\d[a-zA-Z]+\d|\w-\w{4}-\w|[a-zA-Z][_-]\w{3}")
+_DIGIT = re.compile(rb"\d")
+_COUNTER_CUE = re.compile(rb"(#|=|: ?|\b(request|turn|count|call|step|number|no\.) )$", re.IGNORECASE)
+_TOOL_NAME = re.compile(rb'"name": ?"[^"]*"')
+_PUNCTUATION_TO_SPACES = bytes.maketrans(b'{}[]:,"\\\0', b" " * 9)
+_LONGEST_VALUE = 64
+_LONGEST_REORDERING = 32768
+
+# Added to the route's seed, to keep kinds of key apart.
+_NAMES, _WORDS, _TOOL_SETS, _BLAMED = range(1, 5)
+
+
+def values_in(text: bytes, start: int, stop: int) -> Iterator[tuple[int, bytes, Change]]:
+    """The words with a digit that touch this range: each one's offset, text and look."""
+    end = 0
+    for digit in _DIGIT.finditer(text, start, stop):
+        if digit.start() >= end:
+            word = _word_around(text, digit.start())
+            end = word[0] + len(word[1])
+            look = Change.TIME if _TIME.search(word[1]) else Change.ID if _ID.search(word[1]) else Change.COUNTER
+            yield *word, look
+
+
+def _word_around(text: bytes, position: int) -> tuple[int, bytes]:
+    start = max(position - _LONGEST_VALUE, 0)
+    words = _WORD.finditer(text, start, position + _LONGEST_VALUE)
+    return next(((word.start(1), word[1]) for word in words if word.end() > position), (position, b"0"))
+
+
+def words_hash(text: bytes) -> int:
+    """The same for the same words in any order."""
+    return sum(map(xxh3_64_intdigest, text.translate(_PUNCTUATION_TO_SPACES).split()))
+
+
+def tool_name(tool: bytes) -> bytes:
+    named = _TOOL_NAME.search(tool)
+    return named[0] if named else tool
+
+
+def remember_tools(fingerprint: Fingerprint, seen: Seen) -> None:
+    """Call it after `describe`, and only when the tools are new."""
+    seen.add(_tool_set_key(fingerprint))
+    for tool in fingerprint.prompt.parts[: fingerprint.prompt.system_start]:
+        content = xxh3_64_intdigest(tool, fingerprint.seed + _WORDS)
+        if content not in seen:
+            seen.update([content, _name_key(fingerprint, tool), _words_key(fingerprint, tool)])
+
+
+def describe(fingerprint: Fingerprint, comparison: Comparison, seen: Seen) -> Divergence:
+    prompt, index = fingerprint.prompt, comparison.fork.parts
+    if comparison.shortened_layer == "tools":
+        return Divergence("tools", index, 0, Change.TOOL_REMOVED)
+    if comparison.shortened_layer == "system":
+        return Divergence("system", index - prompt.system_start, 0, Change.BLOCKS_MOVED)
+    layer, block = prompt.layer_of(index)
+    part = prompt.parts[index]
+    offset = comparison.fork.size - fingerprint.sizes[index]
+    if layer == "tools" and (change := _tool_list_change(fingerprint, comparison, seen)):
+        pass
+    elif comparison.moved:
+        change = Change.HISTORY_TRIMMED if layer == "messages" else Change.BLOCKS_MOVED
+    elif value := _new_value(part, comparison, seen):
+        offset, change = value
+    elif layer == "tools":
+        change = Change.TOOL_EDITED
+    elif len(part) <= _LONGEST_REORDERING and _seen_before(_words_key(fingerprint, part), seen):
+        change = Change.KEYS_REORDERED
+    else:
+        change = Change.HISTORY_EDITED if layer == "messages" else Change.TEXT_EDITED
+    opening_quote = part.find(b'"', part.find(b"\0") + 1 if layer == "messages" else 0) + 1 if layer != "tools" else 0
+    return Divergence(layer, block, len(part[opening_quote:offset].decode(errors="ignore")), change)
+
+
+def _tool_list_change(fingerprint: Fingerprint, comparison: Comparison, seen: Seen) -> Change | None:
+    tool = fingerprint.prompt.parts[comparison.fork.parts]
+    if not comparison.moved:
+        if _words_key(fingerprint, tool) in seen:
+            return Change.KEYS_REORDERED
+        return None if _name_key(fingerprint, tool) in seen else Change.TOOL_ADDED
+    if _tool_set_key(fingerprint) in seen:
+        return Change.TOOLS_REORDERED
+    tools = fingerprint.prompt.parts[: fingerprint.prompt.system_start]
+    return Change.TOOL_REMOVED if all(_name_key(fingerprint, each) in seen for each in tools) else Change.TOOL_ADDED
+
+
+def _new_value(part: bytes, comparison: Comparison, seen: Seen) -> tuple[int, Change] | None:
+    """A value that stood at this fork before is not what varies."""
+    if not comparison.forked_chunk:
+        return None
+    place = comparison.fork.key
+    forked_here_before = _seen_before(place + xxh3_64_intdigest(b"", _BLAMED), seen)
+    new = [
+        (offset, look)
+        for offset, word, look in values_in(part, *comparison.forked_chunk)
+        if not _seen_before(place + xxh3_64_intdigest(word), seen)
+        # Prose is full of small numbers, so a bare one needs the evidence of an earlier request.
+        and (look != Change.COUNTER or forked_here_before or _COUNTER_CUE.search(part, max(offset - 10, 0), offset))
+    ]
+    return min(new, key=lambda value: value[1] == Change.COUNTER, default=None)
+
+
+def _seen_before(key: int, seen: Seen) -> bool:
+    known = key in seen
+    seen.add(key)
+    return known
+
+
+def _name_key(fingerprint: Fingerprint, tool: bytes) -> int:
+    return xxh3_64_intdigest(tool_name(tool), fingerprint.seed + _NAMES)
+
+
+def _words_key(fingerprint: Fingerprint, part: bytes) -> int:
+    return fingerprint.seed + words_hash(part)
+
+
+def _tool_set_key(fingerprint: Fingerprint) -> int:
+    tools = fingerprint.prompt.parts[: fingerprint.prompt.system_start]
+    return sum(xxh3_64_intdigest(tool, fingerprint.seed + _TOOL_SETS) for tool in tools)
