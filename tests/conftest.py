@@ -8,7 +8,7 @@ from hypothesis import settings
 os.environ.update(AWS_EC2_METADATA_DISABLED="true", LITELLM_LOCAL_MODEL_COST_MAP="True", LANGSMITH_TRACING="false")
 os.environ.setdefault("PREFIXWATCH_TOOLS", str(Path(__file__).parents[1] / ".tools"))
 
-pytest_plugins = ["tests.support.provider", "tests.support.watched"]
+pytest_plugins = ["pytester", "tests.support.provider", "tests.support.watched"]
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
 settings.load_profile("seeded")

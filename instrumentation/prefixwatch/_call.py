@@ -74,6 +74,7 @@ class Call(Struct, frozen=True):
     provider: str
     route: str
     model: str
+    tenant: str | None
     cacheable: bool | None  # what the service said, which overrides the request
     request: Request
     response: Response

@@ -61,6 +61,10 @@ def attach_or_log(
         )
 
 
+def is_attached() -> bool:
+    return _active.watcher is not None
+
+
 def detach() -> None:
     global _watcher
     with _lock:

@@ -94,7 +94,15 @@ class Watcher:
         model_label = _label(model or response.model) or UNKNOWN
         answered = start.at if answered is None else answered
         call = Call(
-            label_text(provider), start.route, model_label, start.cacheable, request, response, start.at, answered
+            label_text(provider),
+            start.route,
+            model_label,
+            start.tenant,
+            start.cacheable,
+            request,
+            response,
+            start.at,
+            answered,
         )
         behaviour = self._behaviour(call.provider, call.model, _label(response.model))
         outcome = classify(call, behaviour)

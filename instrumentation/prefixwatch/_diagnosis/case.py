@@ -13,8 +13,8 @@ from prefixwatch._names import Reason
 USUAL_MINIMUM = 1024
 _SMALLEST_MINIMUM, _LARGEST_MINIMUM = 512, 4096
 _SHORTEST_RUN_BYTES = 400
-_CHANGES = {"tools": Reason.TOOLS_CHANGED, "system": Reason.SYSTEM_CHANGED, "messages": Reason.HISTORY_CHANGED}
-CHANGE_REASONS = frozenset(_CHANGES.values())
+REASON_BY_LAYER = {"tools": Reason.TOOLS_CHANGED, "system": Reason.SYSTEM_CHANGED, "messages": Reason.HISTORY_CHANGED}
+CHANGE_REASONS = frozenset(REASON_BY_LAYER.values())
 
 
 def nothing_stored_reason(marked_tokens: int, behaviour: CacheBehaviour) -> Reason:
@@ -44,7 +44,7 @@ class Case(NamedTuple):
             return self._why_not_read(self.longest)
         if self._displaced_known_content():
             layer, _ = self.fingerprint.prompt.layer_of(self.comparison.fork.parts)
-            return _CHANGES[self.comparison.shortened_layer or layer]
+            return REASON_BY_LAYER[self.comparison.shortened_layer or layer]
         if self.tokens.read:
             return None
         return Reason.MARKER_AFTER_VARYING_CONTENT if self._stable_front_is_unmarked() else Reason.FIRST_SEEN

@@ -6,6 +6,7 @@ from enum import StrEnum
 
 from xxhash import xxh3_64_intdigest
 
+from prefixwatch._call import BLOCK_SEPARATOR
 from prefixwatch._diagnosis.comparison import Comparison
 from prefixwatch._diagnosis.fingerprint import Fingerprint
 from prefixwatch._diagnosis.memory import Seen
@@ -41,6 +42,8 @@ DESCRIPTIONS = {
     Change.HISTORY_EDITED: "an earlier message was edited",
     Change.HISTORY_TRIMMED: "earlier messages were dropped",
 }
+
+EDIT_BY_LAYER = {"tools": Change.TOOL_EDITED, "system": Change.TEXT_EDITED, "messages": Change.HISTORY_EDITED}
 
 _WORD = re.compile(rb"(?:\\[nrt])*([\w:./-]{0,64}?\d[\w:./-]*)")
 _TIME = re.compile(rb"\d{4}[-/]\d\d[-/]\d\d|\d\d?/\d\d?/\d{4}|\d\d?:\d\d|(?<!\w)1[6-9]\d{8}(\d{3})?(?!\w)|\d{8}T\d{4}")
@@ -101,20 +104,27 @@ def describe(fingerprint: Fingerprint, comparison: Comparison, seen: Seen) -> Di
     layer, block = prompt.layer_of(index)
     part = prompt.parts[index]
     offset = comparison.fork.size - fingerprint.sizes[index]
-    if layer == "tools" and (change := _tool_list_change(fingerprint, comparison, seen)):
-        pass
-    elif comparison.moved:
-        change = Change.HISTORY_TRIMMED if layer == "messages" else Change.BLOCKS_MOVED
-    elif value := _new_value(part, comparison, seen):
+    change = _tool_list_change(fingerprint, comparison, seen) if layer == "tools" else None
+    if not change and not comparison.moved and (value := _new_value(part, comparison, seen)):
         offset, change = value
-    elif layer == "tools":
-        change = Change.TOOL_EDITED
-    elif len(part) <= _LONGEST_REORDERING and _seen_before(_words_key(fingerprint, part), seen):
-        change = Change.KEYS_REORDERED
-    else:
-        change = Change.HISTORY_EDITED if layer == "messages" else Change.TEXT_EDITED
-    opening_quote = part.find(b'"', part.find(b"\0") + 1 if layer == "messages" else 0) + 1 if layer != "tools" else 0
-    return Divergence(layer, block, len(part[opening_quote:offset].decode(errors="ignore")), change)
+    change = change or _other_change(fingerprint, comparison, layer, seen)
+    return Divergence(layer, block, characters_before(part, offset, layer), change)
+
+
+def characters_before(part: bytes, offset: int, layer: str) -> int:
+    """Counted from the start of a block's text, where it has one."""
+    start = part.find(BLOCK_SEPARATOR) + 1 if layer == "messages" else 0
+    start += part[start : start + 1] == b'"'
+    return len(part[start:offset].decode(errors="ignore"))
+
+
+def _other_change(fingerprint: Fingerprint, comparison: Comparison, layer: str, seen: Seen) -> Change:
+    part = fingerprint.prompt.parts[comparison.fork.parts]
+    if comparison.moved:
+        return Change.HISTORY_TRIMMED if layer == "messages" else Change.BLOCKS_MOVED
+    if layer != "tools" and len(part) <= _LONGEST_REORDERING and _seen_before(_words_key(fingerprint, part), seen):
+        return Change.KEYS_REORDERED
+    return EDIT_BY_LAYER[layer]
 
 
 def _tool_list_change(fingerprint: Fingerprint, comparison: Comparison, seen: Seen) -> Change | None:
