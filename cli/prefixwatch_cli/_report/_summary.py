@@ -6,6 +6,7 @@ from typing import Any
 from prefixwatch import _names as names
 from prefixwatch._names import Outcome, TokenKind
 from prefixwatch._settings import Settings
+from prefixwatch_cli._report._advice import advise
 from prefixwatch_cli._report._cause import main_cause
 from prefixwatch_cli._report._schema import Figures, Model, Report, Route, ServiceReport, Tenant
 from prefixwatch_cli._report._snapshot import Service, Snapshot
@@ -18,7 +19,7 @@ _PricedShares = Mapping[tuple[str, ...], float]
 
 def summarise(snapshot: Snapshot, settings: Settings) -> Report:
     services = [service for _, service in sorted(snapshot.services.items())]
-    return Report(snapshot.source, [_service(service) for service in services], [])
+    return Report(snapshot.source, [_service(service) for service in services], advise(services, settings))
 
 
 def _service(service: Service) -> ServiceReport:

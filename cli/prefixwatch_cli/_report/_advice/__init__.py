@@ -1,0 +1,64 @@
+"""What to change, and what it is worth. Each kind of advice is a function from a case to a finding, or to None."""
+
+from collections.abc import Iterable, Iterator
+
+from prefixwatch import _names as names
+from prefixwatch._models import cache_behaviour
+from prefixwatch._settings import RouteSettings, Settings
+from prefixwatch_cli._report._advice._break_even import below_break_even
+from prefixwatch_cli._report._advice._case import Case, Finding, PricedCase, Prices
+from prefixwatch_cli._report._advice._compaction import compaction
+from prefixwatch_cli._report._advice._coverage import start_caching
+from prefixwatch_cli._report._advice._rate_limit import rate_limit
+from prefixwatch_cli._report._advice._ttl import longer_ttl, shorter_ttl
+from prefixwatch_cli._report._schema import Advice
+from prefixwatch_cli._report._snapshot import Service
+from prefixwatch_cli._report._traffic import Traffic, priced_share
+from prefixwatch_cli._report._wording import count, duration
+
+_MONTH_SECONDS = 30 * 86_400
+_FEWEST_REQUESTS = 20
+_SMALLEST_SAVING = 0.02  # of the cost
+_FULLY_PRICED = 0.99
+
+_SAVERS = (below_break_even, start_caching, longer_ttl, shorter_ttl, compaction)
+
+
+def advise(services: Iterable[Service], settings: Settings) -> list[Advice]:
+    """The largest saving comes first, and advice that promises none comes last."""
+    advice = [item for service in services for item in _for_service(service, settings)]
+    return sorted(advice, key=lambda item: -(item.usd_per_month or 0))
+
+
+def _for_service(service: Service, settings: Settings) -> Iterator[Advice]:
+    if not (period := service.period_seconds):
+        return
+    everything = Traffic(service.samples)
+    by_model = everything.split("provider", "model")
+    for (route, provider, model), traffic in everything.split("route", "provider", "model").items():
+        # Names that were collapsed to stay within the series budget stand for many routes or models.
+        if names.OTHER in (route, model) or traffic.requests_with_usage < _FEWEST_REQUESTS:
+            continue
+        behaviour = cache_behaviour(provider, model, settings)
+        case = Case(traffic, period, behaviour, settings.routes.get(route, RouteSettings()))
+        prices = Prices.of(by_model[provider, model]) if priced_share(traffic) >= _FULLY_PRICED else None
+        sample = f"traffic stays like these {count(traffic.requests_with_usage)} requests in {duration(period)}"
+        for finding in filter(None, (prices and _best_saving(case.priced(prices)), rate_limit(case))):
+            yield Advice(
+                kind=finding.kind,
+                labels=service.labels,
+                route=route,
+                provider=provider,
+                model=model,
+                usd_per_month=None if finding.usd is None else finding.usd * _MONTH_SECONDS / period,
+                summary=finding.summary,
+                assumptions=[*finding.assumptions, sample],
+                figures=finding.figures,
+            )
+
+
+def _best_saving(case: PricedCase) -> Finding | None:
+    """Only one, since each would change the bill that the others start from."""
+    findings = filter(None, (saver(case) for saver in _SAVERS))
+    worthwhile = (found for found in findings if found.usd is None or found.usd > _SMALLEST_SAVING * case.cost)
+    return max(worthwhile, key=lambda found: found.usd or 0, default=None)

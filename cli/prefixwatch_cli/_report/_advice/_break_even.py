@@ -1,0 +1,34 @@
+"""A route whose cache costs more than it saves."""
+
+from prefixwatch import _names as names
+from prefixwatch._names import TokenKind
+from prefixwatch_cli._report._advice._case import Finding, PricedCase
+from prefixwatch_cli._report._wording import percent
+
+
+def below_break_even(case: PricedCase) -> Finding | None:
+    prices, write_price = case.prices, case.write_price
+    loss = case.cost - case.traffic.total(names.LIST_COST)
+    read, written = case.tokens(TokenKind.READ), case.tokens(TokenKind.WRITE)
+    if loss <= 0 or not written or write_price <= max(prices.uncached, prices.read):
+        return None
+    if case.period_seconds < case.behaviour.ttl_seconds and not case.prompt_is_changing:
+        return None  # a cold start: what was written may yet be read
+
+    # Weighted by tokens, since every request can hit a small prefix while a long one is written again.
+    hit_rate = read / (read + written)
+    break_even = (write_price - prices.uncached) / (write_price - prices.read)
+    if hit_rate >= break_even:
+        return None
+    how = 'set prompt_cache_options.mode to "explicit" and send no' if case.behaviour.caches_unasked else "remove the"
+    action = (
+        "Stop the prompt from changing, which saves more. Until then," if case.prompt_is_changing else "To stop it,"
+    )
+    return Finding(
+        "below_break_even",
+        loss,
+        f"Caching loses money: {percent(hit_rate)} of cached tokens are reads, and it breaks even at "
+        f"{percent(break_even)}. {action} {how} cache markers.",
+        [f"a write costs {prices.multiple(write_price)} and a read {prices.multiple(prices.read)} the input price"],
+        {"token_hit_rate": hit_rate, "break_even_hit_rate": break_even},
+    )

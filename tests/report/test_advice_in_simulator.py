@@ -1,0 +1,71 @@
+"""Each piece of advice is followed, and the simulator's bill must move as predicted. Run with -s to see the errors."""
+
+from functools import partial
+
+import pytest
+
+from tests.report.simulation import CLAUDE, EARLY_GPT, GPT, TIERED_CLAUDE, simulate
+from tests.report.workloads import conversations, questions
+
+MONTH = 30 * 86_400
+TOLERANCE = 0.15
+
+pytestmark = pytest.mark.filterwarnings("ignore:The model .* is deprecated")
+
+FOLLOW = {
+    "below_break_even": lambda figures: {"ttl": None},
+    "start_caching": lambda figures: {"ttl": {300: "5m", 3600: "1h"}[figures["ttl_seconds"]]},
+    "longer_ttl": lambda figures: {"ttl": "1h"},
+    "shorter_ttl": lambda figures: {"ttl": "5m"},
+    "compaction": lambda figures: {"compaction": figures},
+}
+
+
+def case(kind, name, workload, *, model=CLAUDE, prefix_class=None, **options):
+    traffic = {"model": model, "prefix_class": prefix_class}
+    return pytest.param(kind, partial(workload, **options), traffic, id=f"{kind}: {name}")
+
+
+def agents(name, **options):
+    defaults = {"number": 3, "turns": (40, 60), "turn_tokens": 4000}
+    return case("compaction", name, conversations, prefix_class="session", **defaults | options)
+
+
+CASES = [
+    case("below_break_even", "a stamp in the system prompt", questions, ttl="5m", mean_gap=5, number=40, stamped=True),
+    case("below_break_even", "the same on GPT", questions, model=GPT, ttl="5m", mean_gap=5, number=40, stamped=True),
+    case("below_break_even", "rare reuse at the long TTL", questions, ttl="1h", mean_gap=20_000),
+    case("start_caching", "a shared prompt", questions, ttl=None, mean_gap=10),
+    case(
+        "start_caching", "long questions", questions, ttl=None, mean_gap=10, question_tokens=6000, prefix_class="shared"
+    ),
+    case("start_caching", "slow traffic", questions, ttl=None, mean_gap=900),
+    case("start_caching", "documents", questions, ttl=None, mean_gap=2, prompts=60, prefix_class="document"),
+    case("start_caching", "conversations", conversations, ttl=None, turn_tokens=1000, opening_tokens=1000),
+    case("longer_ttl", "a call every 15 minutes", questions, ttl="5m", mean_gap=900),
+    case("longer_ttl", "a prompt per tenant", questions, ttl="5m", mean_gap=60, prompts=10),
+    case("longer_ttl", "conversations with pauses", conversations, pause=(0.4, 900)),
+    case("longer_ttl", "pauses, shared prompt", conversations, pause=(0.4, 900), shared_system=True, mean_gap=100),
+    case("shorter_ttl", "quick conversations", conversations, ttl="1h", mean_gap=2000),
+    case("shorter_ttl", "a few pauses", conversations, ttl="1h", mean_gap=2000, pause=(0.03, 900)),
+    agents("a growing history"),
+    agents("lengths that vary widely", number=5, turns=(5, 80), shared_system=True, mean_gap=60),
+    agents("a large opening", opening_tokens=100_000, turn_tokens=500, turns=(25, 35)),
+    agents("a long-context price tier", model=TIERED_CLAUDE, number=2, turn_tokens=9000),
+    agents("pauses beyond any TTL", pause=(0.05, 5000)),
+    agents("GPT", model=GPT),
+    agents("GPT with no writes reported", model=EARLY_GPT),
+]
+
+
+@pytest.mark.parametrize(("kind", "workload", "traffic"), CASES)
+def test_following_the_advice_moves_the_bill_as_predicted(watched, request, kind, workload, traffic):
+    before = simulate(watched, workload(), **traffic)
+    (advice,) = before.savings
+    assert advice.kind == kind
+    after = simulate(watched, workload(**FOLLOW[kind](advice.figures)), **traffic)
+
+    predicted, saved = advice.usd_per_month * before.seconds / MONTH, before.bill - after.bill
+    print(f"\n{request.node.callspec.id}: saved {saved / before.bill:.0%}, error {predicted / saved - 1:+.1%}")
+    assert saved == pytest.approx(predicted, rel=TOLERANCE)
+    assert predicted == pytest.approx(saved, rel=TOLERANCE)
