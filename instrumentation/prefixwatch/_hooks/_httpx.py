@@ -5,7 +5,7 @@ from typing import Any
 from prefixwatch._hooks._wrapping import WatchedAsync, watched
 from prefixwatch._open_call import OpenCall
 
-_TAPPED = ("iter_bytes", "aiter_bytes", "close", "aclose")
+_TAPPED = ("iter_bytes", "aiter_bytes", "iter_raw", "aiter_raw", "close", "aclose")
 
 
 def watch_response(call: OpenCall, response: Any, *, streamed: bool) -> None:
@@ -44,6 +44,21 @@ class _Tap:
     def aiter_bytes(self, *args: Any, **kwargs: Any) -> Any:
         self._chunks = self._originals["aiter_bytes"](*args, **kwargs)
         return WatchedAsync(self._chunks, self._call.feed, self)
+
+    def iter_raw(self, *args: Any, **kwargs: Any) -> Any:
+        chunks = self._originals["iter_raw"](*args, **kwargs)
+        return watched(chunks, self._call.feed, self) if self._follows_raw(chunks) else chunks
+
+    def aiter_raw(self, *args: Any, **kwargs: Any) -> Any:
+        chunks = self._originals["aiter_raw"](*args, **kwargs)
+        return WatchedAsync(chunks, self._call.feed, self) if self._follows_raw(chunks) else chunks
+
+    def _follows_raw(self, chunks: Any) -> bool:
+        """A service that relays a stream reads it raw. So does `iter_bytes`, which is already watched."""
+        if self._chunks is not None or self._response.headers.get("content-encoding", "identity") != "identity":
+            return False
+        self._chunks = chunks
+        return True
 
     def close(self) -> Any:
         self._closing()

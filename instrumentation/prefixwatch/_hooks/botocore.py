@@ -8,6 +8,7 @@ from prefixwatch._formats.bedrock_converse import BEDROCK_CONVERSE
 from prefixwatch._formats.bedrock_invoke import BEDROCK_INVOKE, event_from_headers
 from prefixwatch._formats.framing import unwrap_aws_chunk
 from prefixwatch._hooks import _active
+from prefixwatch._hooks._bedrock_models import takes_prompts
 from prefixwatch._hooks._wrapping import WatchedAsync, require_parameters, watched
 from prefixwatch._open_call import OpenCall
 from prefixwatch._patching import Hook, Method, Patch
@@ -27,6 +28,8 @@ def _begin(client: Any, operation: str, parameters: dict[str, Any]) -> OpenCall 
     with _HOOK:
         watcher, wire_format = _active.watcher, _FORMATS.get(operation)
         if watcher and wire_format and client.meta.service_model.service_name == "bedrock-runtime":
+            if not takes_prompts(str(parameters.get("modelId"))):
+                return None
             provider = watcher.provider_at(client.meta.endpoint_url) or BEDROCK.name
             call = OpenCall(watcher, watcher.start(), wire_format, provider, parameters.get("modelId"))
             call.sent(parameters if wire_format is BEDROCK_CONVERSE else _native_body(parameters.get("body")))

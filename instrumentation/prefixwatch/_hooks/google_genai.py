@@ -1,7 +1,8 @@
 """Gemini through google-genai, above its choice of HTTP library."""
 
+import inspect
 import re
-from collections.abc import Generator
+from collections.abc import AsyncGenerator, Generator
 from functools import partial
 from typing import Any
 
@@ -12,6 +13,7 @@ from prefixwatch._hooks._wrapping import WatchedAsync, require_parameters, watch
 from prefixwatch._open_call import OpenCall
 from prefixwatch._patching import Hook, Method, Patch
 from prefixwatch._providers import GEMINI, VERTEX
+from prefixwatch._scope import current_scope, scope
 
 _HOOK = Guard("hook")
 _GENERATE = re.compile(r"([^/]+):(?:generateContent|streamGenerateContent)\b")
@@ -98,6 +100,40 @@ def _wrap_async_streamed(original: Method) -> Method:
     return request_streamed
 
 
+def _relay(chunks: Generator[Any, None, None]) -> Generator[Any, None, None]:
+    yield from chunks
+
+
+async def _relay_async(chunks: AsyncGenerator[Any, None]) -> AsyncGenerator[Any, None]:
+    async for chunk in chunks:
+        yield chunk
+
+
+def _in_current_scope(relay: Method, chunks: Any) -> Any:
+    """The SDK sends the request only when the stream is first read, which may be after its scope has ended."""
+    with _HOOK:
+        stated: Any = current_scope()
+        if _active.watcher and any(value is not None for value in stated):
+            return scope(*stated)(relay)(chunks)
+    return chunks
+
+
+def _wrap_opener(original: Method) -> Method:
+    def open_stream(*args: Any, **kwargs: Any) -> Any:
+        chunks = original(*args, **kwargs)
+        return _in_current_scope(_relay, chunks) if inspect.isgenerator(chunks) else chunks
+
+    return open_stream
+
+
+def _wrap_async_opener(original: Method) -> Method:
+    async def open_stream(*args: Any, **kwargs: Any) -> Any:
+        chunks = await original(*args, **kwargs)
+        return _in_current_scope(_relay_async, chunks) if inspect.isasyncgen(chunks) else chunks
+
+    return open_stream
+
+
 HOOK = Hook(
     "google-genai",
     "google-genai",
@@ -106,5 +142,9 @@ HOOK = Hook(
         Patch("google.genai", "_api_client.BaseApiClient.async_request", _wrap_async_request),
         Patch("google.genai", "_api_client.BaseApiClient.request_streamed", _wrap_streamed),
         Patch("google.genai", "_api_client.BaseApiClient.async_request_streamed", _wrap_async_streamed),
+        Patch("google.genai", "models.Models.generate_content_stream", _wrap_opener),
+        Patch("google.genai", "models.AsyncModels.generate_content_stream", _wrap_async_opener),
+        Patch("google.genai", "chats.Chat.send_message_stream", _wrap_opener),
+        Patch("google.genai", "chats.AsyncChat.send_message_stream", _wrap_async_opener),
     ),
 )

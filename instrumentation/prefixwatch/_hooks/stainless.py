@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from contextvars import ContextVar
 from functools import lru_cache, partial
 from typing import Any
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from msgspec import Struct
 
@@ -39,7 +40,7 @@ class _Sdk(Struct, frozen=True):
     endpoints: Mapping[str, WireFormat]
 
 
-class _Attempts(Struct):
+class _Attempts(Struct, weakref=True):
     """One call of the service's. A client's middleware can make several provider requests of it, each billed."""
 
     watcher: Watcher
@@ -59,9 +60,14 @@ class _Attempts(Struct):
 
 _attempts: ContextVar[_Attempts | None] = ContextVar("prefixwatch_attempts", default=None)
 
+# Middleware may send a fallback or a resumption while its stream is being read, long after `request` has returned.
+# Such a request has the idempotency key of the first, and its call is kept for as long as one of its responses lives.
+_streaming_by_key: WeakValueDictionary[str, _Attempts] = WeakValueDictionary()
+_streaming_by_response: WeakKeyDictionary[Any, _Attempts] = WeakKeyDictionary()
+
 
 @lru_cache(64)
-def _cloud_of(client_class: type) -> str | None:
+def _cloud_of(client_class: Any) -> str | None:
     names = " ".join(base.__name__ for base in client_class.__mro__)
     return next((provider.name for word, provider in _CLOUD_CLIENTS.items() if word in names), None)
 
@@ -77,12 +83,16 @@ def _begin(sdk: _Sdk, client: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
     return None
 
 
-def _see_response(kwargs: dict[str, Any]) -> None:
+def _see_response(client: Any, kwargs: dict[str, Any]) -> None:
     with _HOOK:
-        attempts = _attempts.get()
-        if attempts and kwargs["response"].is_success:
+        attempts, response = _attempts.get(), kwargs["response"]
+        if kwargs["stream"] and getattr(client, "_middleware", None) and (key := kwargs["options"].idempotency_key):
+            attempts = _streaming_by_key.get(key, attempts)
+            if attempts:
+                _streaming_by_key[key] = _streaming_by_response[response] = attempts
+        if attempts and response.is_success:
             attempts.answered = True
-            watch_response(attempts.open(), kwargs["response"], streamed=kwargs["stream"])
+            watch_response(attempts.open(), response, streamed=kwargs["stream"])
 
 
 def _wrap_request(sdk: _Sdk, original: Method) -> Method:
@@ -126,7 +136,7 @@ def _wrap_process_response(original: Method) -> Method:
     require_parameters(original, "response", "stream")
 
     def process_response(client: Any, *args: Any, **kwargs: Any) -> Any:
-        _see_response(kwargs)
+        _see_response(client, kwargs)
         return original(client, *args, **kwargs)
 
     return process_response
