@@ -2,33 +2,38 @@
 
 import sys
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from prefixwatch._frameworks._work import GUARD, Work, current_work
 from prefixwatch._patching import Hook, Method, Patch
 
 
+@dataclass(slots=True)
+class _Task(Work):
+    outer: Work | None  # an eager task runs inside its caller
+
+
 def _task_started(task: Any, **_: Any) -> None:
     with GUARD:
-        request = task.request
-        request.prefixwatch_token = current_work.set(Work(task.name, request.headers or {}, _read_header))
+        current_work.set(_Task(task.name, task.request.headers or {}, _read_header, outer=current_work.get()))
 
 
-def _task_ended(task: Any, **_: Any) -> None:
-    with GUARD:
-        if token := vars(task.request).pop("prefixwatch_token", None):
-            current_work.reset(token)
+def _task_ended(**_: Any) -> None:
+    if isinstance(work := current_work.get(), _Task):
+        current_work.set(work.outer)
 
 
-def _read_header(headers: Mapping[str, object], name: str) -> str:
+def _read_header(headers: Mapping[object, object], name: str) -> str:
     wanted = name.lower()
-    return next((str(value) for key, value in headers.items() if key.lower() == wanted and value is not None), "")
+    return next((str(value) for key, value in headers.items() if str(key).lower() == wanted and value is not None), "")
 
 
 def _listen(send: Method) -> Method:
+    """Changes nothing in `send`: the patch is only the moment to connect, and shows that the signal is there."""
     signals = sys.modules["celery.signals"]
-    signals.task_prerun.connect(_task_started)
     signals.task_postrun.connect(_task_ended)
+    signals.task_prerun.connect(_task_started)
     return lambda *args, **kwargs: send(*args, **kwargs)
 
 

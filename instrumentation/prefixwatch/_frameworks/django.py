@@ -1,9 +1,10 @@
 """Django, under WSGI and ASGI."""
 
+from collections.abc import AsyncIterable, AsyncIterator
 from typing import Any
 
 from prefixwatch._frameworks._asgi import entering
-from prefixwatch._frameworks._work import GUARD, current_work, run_within
+from prefixwatch._frameworks._work import GUARD, Work, current_work, run_within
 from prefixwatch._frameworks._wsgi import StreamedBody, wsgi_work
 from prefixwatch._patching import Hook, Method, Patch
 
@@ -15,16 +16,24 @@ def _wrap_get_response(original: Method) -> Method:
             work = wsgi_work(None, request.META)
         response = run_within(work, original, self, request)
         with GUARD:
-            if work is not None and _streams_chunks(response):
-                response.streaming_content = StreamedBody(work, response.streaming_content)
+            # A file is left alone, so that the server can still send it with sendfile.
+            if work is not None and response.streaming and getattr(response, "file_to_stream", None) is None:
+                within = _async_body if response.is_async else StreamedBody
+                response.streaming_content = within(work, response.streaming_content)
         return response
 
     return get_response
 
 
-def _streams_chunks(response: Any) -> bool:
-    """A file is left alone, so that the server can still send it with sendfile."""
-    return bool(response.streaming) and not response.is_async and getattr(response, "file_to_stream", None) is None
+async def _async_body(work: Work, chunks: AsyncIterable[bytes]) -> AsyncIterator[bytes]:
+    """Under WSGI, Django reads an async body to its end in one task."""
+    outer = current_work.get()
+    current_work.set(work)
+    try:
+        async for chunk in chunks:
+            yield chunk
+    finally:
+        current_work.set(outer)
 
 
 def _wrap_resolve_request(original: Method) -> Method:

@@ -1,0 +1,19 @@
+import pytest
+
+from prefixwatch import _faults
+from prefixwatch._frameworks import FRAMEWORK_HOOKS
+from prefixwatch._patching import Patcher
+
+
+@pytest.fixture
+def hooked():
+    """The framework hooks alone. The apps under test exist before this runs, and no hook may fail or fault."""
+    working, faults = {}, []
+    patcher = Patcher(FRAMEWORK_HOOKS)
+    _faults.count_faults_with(faults.append)
+    patcher.install(working.__setitem__)
+    yield
+    patcher.remove()
+    _faults.count_faults_with(None)
+    assert all(working.values())
+    assert not faults
