@@ -6,6 +6,8 @@ from typing import NamedTuple
 from prefixwatch._providers import AZURE_OPENAI, provider_named
 from prefixwatch._settings import ModelSettings, Settings
 
+USUAL_MINIMUM = 1024  # stands in, in estimates, for a minimum that is not known
+
 
 class CacheBehaviour(NamedTuple):
     """None means that it is not known, or for the long TTL that there is none."""

@@ -3,8 +3,8 @@
 import time
 from collections.abc import Callable
 from functools import lru_cache
-from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 from opentelemetry.context import Context, get_current
 
@@ -32,7 +32,7 @@ _NO_ROUTE_SETTINGS = RouteSettings()
 _NO_DIAGNOSIS = Diagnosis()
 
 
-class Start(NamedTuple):
+class Start(Struct, frozen=True):
     """What is known where a call begins. A stream may end somewhere else entirely."""
 
     route: str

@@ -1,16 +1,15 @@
 """The evidence on one call, and the reason that it points to."""
 
-from typing import NamedTuple
+from msgspec import Struct
 
 from prefixwatch._call import BLOCK_SEPARATOR, Call
 from prefixwatch._diagnosis.comparison import Comparison
 from prefixwatch._diagnosis.fingerprint import Fingerprint, Point
 from prefixwatch._diagnosis.stored import Match
 from prefixwatch._measurement import Tokens
-from prefixwatch._models import CacheBehaviour
+from prefixwatch._models import USUAL_MINIMUM, CacheBehaviour
 from prefixwatch._names import Reason
 
-USUAL_MINIMUM = 1024
 _SMALLEST_MINIMUM, _LARGEST_MINIMUM = 512, 4096
 _SHORTEST_RUN_BYTES = 400
 REASON_BY_LAYER = {"tools": Reason.TOOLS_CHANGED, "system": Reason.SYSTEM_CHANGED, "messages": Reason.HISTORY_CHANGED}
@@ -23,7 +22,7 @@ def nothing_stored_reason(marked_tokens: int, behaviour: CacheBehaviour) -> Reas
     return Reason.NOT_STORED if marked_tokens >= (behaviour.minimum_tokens or _LARGEST_MINIMUM) else Reason.FIRST_SEEN
 
 
-class Case(NamedTuple):
+class Case(Struct, frozen=True):
     call: Call
     behaviour: CacheBehaviour
     tokens: Tokens  # of the first model pass
@@ -32,11 +31,8 @@ class Case(NamedTuple):
     cacheable: Point
     comparison: Comparison
     longest: Match | None  # the longest prefix that the provider was given before
-    same_model: bool
-    same_settings: bool
-    route_mostly_misses: bool
 
-    def reason(self) -> Reason | None:
+    def reason(self, *, route_mostly_misses: bool) -> Reason | None:
         """None for a hit that read about as much as it could."""
         if self._marker_was_lost():
             return Reason.NOT_STORED
@@ -47,7 +43,10 @@ class Case(NamedTuple):
             return REASON_BY_LAYER[self.comparison.shortened_layer or layer]
         if self.tokens.read:
             return None
-        return Reason.MARKER_AFTER_VARYING_CONTENT if self._stable_front_is_unmarked() else Reason.FIRST_SEEN
+        # Each new conversation has an unmarked front too, but its later turns hit.
+        if route_mostly_misses and self._stable_front_is_unmarked():
+            return Reason.MARKER_AFTER_VARYING_CONTENT
+        return Reason.FIRST_SEEN
 
     @property
     def _minimum(self) -> int:
@@ -69,14 +68,13 @@ class Case(NamedTuple):
 
     def _why_not_read(self, match: Match) -> Reason:
         entry = match.entry
-        same = self.same_model and self.same_settings
-        if same and entry.readable_at > self.call.started:
+        if match.is_usable and entry.readable_at > self.call.started:
             return Reason.CONCURRENT_WRITE
         if self.call.started - entry.used_at > entry.ttl:
             return Reason.EXPIRED
-        if same:
+        if match.is_usable:
             return Reason.LOOKBACK_EXCEEDED if self._beyond_lookback(match.point) else Reason.STABLE_PREFIX_MISSED
-        return Reason.SETTINGS_CHANGED if self.same_model else Reason.MODEL_CHANGED
+        return Reason.SETTINGS_CHANGED if match.same_model else Reason.MODEL_CHANGED
 
     def _beyond_lookback(self, stored: Point) -> bool:
         following = next((point for point in self.breakpoints if point.size >= stored.size), None)
@@ -87,20 +85,20 @@ class Case(NamedTuple):
 
     def _displaced_known_content(self) -> bool:
         """A new conversation differs from all before it too. Only a change leaves known content after the fork."""
+        if self.comparison.displaced < _SHORTEST_RUN_BYTES:
+            return False
         tokens_in, fork = self.fingerprint.tokens_in, self.comparison.fork
         displaced = tokens_in(self.comparison.displaced)
         after_fork = tokens_in(self.cacheable.size - fork.size)
-        if self.comparison.displaced < _SHORTEST_RUN_BYTES or displaced < min(self._minimum, after_fork / 2):
+        if displaced < min(self._minimum, after_fork / 2):
             return False
         # A read that went past the fork means that another process had sent this prompt, and it was new only here.
         return self._fell_short_by(displaced - max(self.tokens.read - tokens_in(fork.size), 0))
 
     def _stable_front_is_unmarked(self) -> bool:
-        """Each new conversation looks like this too, but its later turns hit."""
         fork = self.comparison.fork
         return (
-            self.route_mostly_misses
-            and bool(self.breakpoints)
+            bool(self.breakpoints)
             and self.breakpoints[0].size > fork.size
             and self.fingerprint.tokens_in(fork.size) >= self._minimum
         )

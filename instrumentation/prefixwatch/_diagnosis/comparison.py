@@ -1,7 +1,6 @@
 """Sets a prompt beside all those seen before: how far it is the same, and how much known content comes after that."""
 
-from typing import NamedTuple
-
+from msgspec import Struct
 from xxhash import xxh3_64_intdigest
 
 from prefixwatch._diagnosis.chunks import chunk_spans
@@ -11,60 +10,84 @@ from prefixwatch._diagnosis.memory import Seen
 # Added to a prefix's key to note a fact about it.
 _ENDED_A_REQUEST, _ENDED_THE_TOOLS, _ENDED_THE_SYSTEM = (xxh3_64_intdigest(bytes([n])) for n in range(3))
 _64_BITS = 2**64 - 1
+_TURNS_BACK = 8
 
 
-class Comparison(NamedTuple):
+class Comparison(Struct):
     fork: Point  # the end of the longest prefix that was sent before
-    displaced: int  # bytes of content seen before, between there and the end of what could be cached
+    displaced: int = 0  # bytes of content seen before, between there and the end of what could be cached
     forked_chunk: tuple[int, int] | None = None  # the first new bytes, if the part that holds them was chunked
     moved: bool = False  # the part at the fork is known, from another position
     shortened_layer: str | None = None  # a layer that ends at the fork, and never did before
 
 
 def compare_and_remember(fingerprint: Fingerprint, cacheable: Point, seen: Seen) -> Comparison:
-    prompt, keys, sizes = fingerprint.prompt, fingerprint.keys, fingerprint.sizes
+    prompt, keys = fingerprint.prompt, fingerprint.keys
     known = len(prompt.parts)
     while known and keys[known] not in seen:
         known -= 1
 
-    fork, forked_chunk, moved, displaced = fingerprint.after(known), None, False, 0
-    fresh = keys[known + 1 :]  # remembered last, so that a prompt is not compared with itself
-    for index in range(known, len(prompt.parts)):
-        part = prompt.parts[index]
-        content = xxh3_64_intdigest(part, fingerprint.seed)
-        fresh.append(content)
-        end = min(len(part), cacheable.size - sizes[index])
-        # What follows content that the provider holds may be any conversation's next turn.
-        if end <= 0 or (prompt.continues and index >= prompt.messages_start):
-            continue
-        if content in seen:
-            displaced += end
-            moved = moved or index == known
-        elif index <= prompt.messages_start:  # the first message too: it often holds instructions or a document
-            chunks = _compare_chunks(fingerprint, index, end, seen, fresh)
-            displaced += chunks.displaced
-            if index == known:
-                fork, forked_chunk = chunks.fork, chunks.forked_chunk
-            else:
-                displaced += chunks.fork.size - sizes[index]
+    comparison = Comparison(fingerprint.after(known))
+    fresh: list[int] = []  # remembered last, so that a prompt is not compared with itself
+    if known < len(prompt.parts):
+        _compare_parts(fingerprint, cacheable, seen, comparison, fresh)
+        fresh.append(keys[-1] + _ENDED_A_REQUEST)
 
-    shortened_layer = None
     for layer, parts, fact in (
         ("system", prompt.messages_start, _ENDED_THE_SYSTEM),
         ("tools", prompt.system_start, _ENDED_THE_TOOLS),
     ):
-        if parts == known and keys[parts] + fact not in seen:
-            shortened_layer = layer
-        fresh.append(keys[parts] + fact)
+        if parts >= known and keys[parts] + fact not in seen:
+            fresh.append(keys[parts] + fact)
+            if parts == known:
+                comparison.shortened_layer = layer
 
     # The first request to go on from where another ended only appends, even if it repeats an old message.
     if known > prompt.messages_start and keys[known] + _ENDED_A_REQUEST in seen:
-        displaced = 0
+        comparison.displaced = 0
         seen.discard(keys[known] + _ENDED_A_REQUEST)
-    if known < len(prompt.parts):
-        fresh.append(keys[-1] + _ENDED_A_REQUEST)
     seen.update(fresh)
-    return Comparison(fork, displaced, forked_chunk, moved, shortened_layer)
+    return comparison
+
+
+def _compare_parts(
+    fingerprint: Fingerprint, cacheable: Point, seen: Seen, comparison: Comparison, fresh: list[int]
+) -> None:
+    prompt, keys, sizes, seed = fingerprint.prompt, fingerprint.keys, fingerprint.sizes, fingerprint.seed
+    parts, forked = prompt.parts, comparison.fork.parts
+    # What follows content that the provider holds may be any conversation's next turn.
+    limit = min(cacheable.size, sizes[prompt.messages_start]) if prompt.continues else cacheable.size
+    rest = forked + 1
+    if sizes[rest] < limit:
+        rest = _end_of_known_run(fingerprint, rest, seen, fresh)
+        comparison.displaced = min(sizes[rest], limit) - sizes[forked + 1]
+
+    fresh += (keys[forked + 1], *keys[rest:])
+    for index in (forked, *range(rest, len(parts))):
+        content = xxh3_64_intdigest(parts[index], seed)
+        if content in seen:
+            if sizes[index] < limit:
+                comparison.displaced += min(sizes[index + 1], limit) - sizes[index]
+                comparison.moved |= index == forked
+            continue
+        fresh.append(content)
+        # The first message is chunked too: it often holds instructions or a document.
+        if index <= prompt.messages_start and sizes[index] < limit:
+            chunks = _compare_chunks(fingerprint, index, min(sizes[index + 1], limit) - sizes[index], seen, fresh)
+            comparison.displaced += chunks.displaced
+            if index == forked:
+                comparison.fork, comparison.forked_chunk = chunks.fork, chunks.forked_chunk
+            else:
+                comparison.displaced += chunks.fork.size - sizes[index]
+
+
+def _end_of_known_run(fingerprint: Fingerprint, start: int, seen: Seen, fresh: list[int]) -> int:
+    """A fault that lasts leaves the same run behind it on each call, and one key then stands for all its parts."""
+    keys = fingerprint.keys
+    ends = range(len(keys) - 1, start, -1)[:_TURNS_BACK]
+    runs = [keys[end] - keys[start] + fingerprint.seed for end in ends]
+    fresh += runs[:2]
+    return next((end for end, run in zip(ends, runs, strict=True) if run in seen), start)
 
 
 def _compare_chunks(fingerprint: Fingerprint, index: int, end: int, seen: Seen, fresh: list[int]) -> Comparison:
@@ -75,10 +98,17 @@ def _compare_chunks(fingerprint: Fingerprint, index: int, end: int, seen: Seen, 
         content = xxh3_64_intdigest(part[start:stop], seed)
         key = hash((key, content)) & _64_BITS
         fresh += (key, content)
-        if forked_chunk is None and key in seen:
+        if forked_chunk:
+            displaced += stop - start if content in seen else 0
+        elif key in seen:
             same, fork_key = stop, key
-            continue
-        forked_chunk = forked_chunk or (start, stop)
-        if content in seen:
-            displaced += stop - start
+        else:
+            forked_chunk = start, stop
+            # As with parts, one key stands for all that a lasting stamp leaves behind it.
+            if stop < end:
+                rest = xxh3_64_intdigest(memoryview(part)[stop:end], seed)
+                if rest in seen:
+                    displaced = end - stop
+                    break
+                fresh.append(rest)
     return Comparison(Point(fingerprint.sizes[index] + same, fork_key, index), displaced, forked_chunk)

@@ -1,8 +1,8 @@
 """A prompt as a chain of hashes: equal keys mean equal prefixes."""
 
 from itertools import accumulate, count
-from typing import NamedTuple
 
+from msgspec import Struct
 from xxhash import xxh3_64_intdigest
 
 from prefixwatch._call import Marker, Prompt
@@ -10,7 +10,7 @@ from prefixwatch._call import Marker, Prompt
 _MOST_TOKENS_PER_BYTE = 1 / 3
 
 
-class Point(NamedTuple):
+class Point(Struct, frozen=True, order=True, gc=False):
     """The end of a prefix."""
 
     size: int  # bytes before it

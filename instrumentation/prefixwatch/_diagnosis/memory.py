@@ -6,7 +6,9 @@ each read and write is a single step, and the worst that a race or a collision d
 
 import mmap
 import struct
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import astuple
 
 _TAG = 0xFFFFFFFF
 _ENTRY = struct.Struct("=IIIqddd")
@@ -38,7 +40,7 @@ class Seen:
             self._tags[key % self._slots] = 0
 
 
-class Entry(NamedTuple):
+class Entry(Struct, frozen=True, gc=False):
     """A prefix that the provider holds, as far as this process knows."""
 
     model: int  # these two are 32-bit hashes
@@ -56,7 +58,8 @@ class Entries:
 
     def get(self, key: int) -> Entry | None:
         fields = _ENTRY.unpack_from(self._memory, key % self._slots * _ENTRY.size)
-        return Entry._make(fields[1:]) if fields[0] == key >> 32 & _TAG else None
+        return Entry(*fields[1:]) if fields[0] == key >> 32 & _TAG else None
 
-    def put(self, key: int, entry: Entry) -> None:
-        _ENTRY.pack_into(self._memory, key % self._slots * _ENTRY.size, key >> 32 & _TAG, *entry)
+    def put(self, entry: Entry, *keys: int) -> None:
+        for key in keys:
+            _ENTRY.pack_into(self._memory, key % self._slots * _ENTRY.size, key >> 32 & _TAG, *astuple(entry))

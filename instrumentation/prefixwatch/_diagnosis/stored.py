@@ -1,22 +1,31 @@
 """Follows which of a prompt's prefixes the provider should be holding, and since when."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
-
+from msgspec import Struct
 from xxhash import xxh3_64_intdigest, xxh32_intdigest
 
 from prefixwatch._call import Call
 from prefixwatch._diagnosis.fingerprint import Fingerprint, Point
 from prefixwatch._diagnosis.memory import Entries, Entry
-from prefixwatch._models import CacheBehaviour
-from prefixwatch._names import Gap
+from prefixwatch._measurement import Tokens
+from prefixwatch._models import USUAL_MINIMUM, CacheBehaviour
+from prefixwatch._names import Gap, Outcome
 
 _NOT_STORED = xxh3_64_intdigest(b"not stored")
+# An earlier request's marker is at the fork or a few parts before it, or else where this request has one too.
+_PARTS_BACK = 4
+# An estimate must clear the minimum by this much before we count on the provider having stored the prefix.
+_ESTIMATE_MARGIN = 1.2
 
 
-class Match(NamedTuple):
+class Match(Struct, frozen=True):
     point: Point
     entry: Entry
+    same_model: bool
+    same_settings: bool
+
+    @property
+    def is_usable(self) -> bool:
+        return self.same_model and self.same_settings
 
 
 class StoredPrefixes:
@@ -26,59 +35,90 @@ class StoredPrefixes:
     Prefixes that the provider did not store are followed apart, only to tell how much of that traffic repeats.
     """
 
-    def __init__(self, entries: Entries, call: Call, fingerprint: Fingerprint, *, stored: bool) -> None:
+    def __init__(
+        self,
+        entries: Entries,
+        call: Call,
+        outcome: Outcome,
+        behaviour: CacheBehaviour,
+        tokens: Tokens,
+        fingerprint: Fingerprint,
+        breakpoints: list[Point],
+        fork: Point,
+    ) -> None:
         self._entries = entries
         self._call = call
+        self._behaviour = behaviour
+        self._tokens = tokens
         self._fingerprint = fingerprint
+        self._has_breakpoints = bool(breakpoints)
+        self._was_stored = bool(tokens.read or tokens.write or outcome == Outcome.MISS_WRITE)
+        # Where any prefix can match, these are the ones that a later request is likely to share.
+        head = fingerprint.prompt.messages_start
+        self._points = breakpoints or sorted({fork, fingerprint.after(head), fingerprint.end()})
+
         model, settings = call.model.encode(), fingerprint.prompt.settings
-        self.model, self.settings = xxh32_intdigest(model), xxh32_intdigest(settings)
-        self._any_variant = 0 if stored else _NOT_STORED
+        self._model, self._settings = xxh32_intdigest(model), xxh32_intdigest(settings)
+        self._any_variant = 0 if self._was_stored else _NOT_STORED
         self._this_variant = self._any_variant + xxh3_64_intdigest(model + settings)
+        self._matches = self._find_matches(min(fork.parts, self._points[-1].parts))
+        self.longest = self._matches[0] if self._matches else None
 
-    def matches(self, inner_points: list[Point], whole_parts: int, short_ttl: float) -> list[Match]:
+    def remember(self, *, marker_was_lost: bool) -> None:
+        tokens, behaviour, last = self._tokens, self._behaviour, self._points[-1]
+        # The provider's count of what it stored is exact, where it gives one; the rest are estimates.
+        is_reported = self._has_breakpoints and (tokens.write or behaviour.reports_writes)
+        reported = tokens.read + tokens.write if is_reported else 0
+        minimum = (behaviour.minimum_tokens or USUAL_MINIMUM) * (_ESTIMATE_MARGIN if self._was_stored else 1)
+        for match in self._matches:
+            if match.is_usable and match.entry.tokens <= tokens.read and match.point not in self._points:
+                self._use(match.point, match.entry.tokens, match.entry.ttl)
+        for point in self._points:
+            size = self._fingerprint.tokens_in(point.size)
+            if point is last and self._was_stored and not marker_was_lost:
+                self._use(point, reported or size, self._ttl_at(point))
+            elif size >= minimum and (not reported or size <= reported * _ESTIMATE_MARGIN):
+                self._use(point, size, self._ttl_at(point))
+
+    def repeated_tokens(self) -> dict[Gap, int]:
+        """What the provider read was repeated, even if it was another process that sent it before."""
+        behaviour, read = self._behaviour, self._tokens.read
+        short, long, ever = 0 if self._call.request.long_ttl else read, read, 0
+        for match in self._matches:
+            if match.is_usable:
+                idle, tokens = self._call.started - match.entry.used_at, match.entry.tokens
+                if idle <= behaviour.ttl_seconds:
+                    short = max(short, tokens)
+                elif idle <= (behaviour.long_ttl_seconds or 0):
+                    long = max(long, tokens)
+                else:
+                    ever = max(ever, tokens)
+        steps = {Gap.SHORT_TTL: short, Gap.LONG_TTL: long - short, Gap.NO_TTL: ever - max(long, short)}
+        return {gap: tokens for gap, tokens in steps.items() if tokens > 0}
+
+    def _find_matches(self, known_parts: int) -> list[Match]:
         """From the longest prefix down to the first that even the short TTL would have kept."""
-        found = []
-        for point in self._candidates(inner_points, whole_parts):
-            if latest := self._entries.get(point.key + self._any_variant):
-                entry = latest if self.is_own(latest) else self._entries.get(point.key + self._this_variant) or latest
-                found.append(Match(point, entry))
-                if self.is_own(entry) and self._call.started - entry.used_at <= short_ttl:
+        nearby = map(self._fingerprint.after, range(known_parts, 0, -1)[:_PARTS_BACK])
+        matches = []
+        for point in sorted({*nearby, *self._points}, reverse=True):
+            own = self._entries.get(point.key + self._this_variant)
+            if entry := own or self._entries.get(point.key + self._any_variant):
+                matches.append(Match(point, entry, entry.model == self._model, entry.settings == self._settings))
+                if own and self._call.started - own.used_at <= self._behaviour.ttl_seconds:
                     break
-        return found
+        return matches
 
-    def is_own(self, entry: Entry) -> bool:
-        return entry.model == self.model and entry.settings == self.settings
-
-    def use(self, point: Point, tokens: int, ttl: float, *, was_read: bool) -> None:
+    def _use(self, point: Point, tokens: int, ttl: float) -> None:
         call = self._call
-        readable_at, used_at = call.started if was_read else call.answered, call.started
+        readable_at, used_at = call.started if tokens <= self._tokens.read else call.answered, call.started
         earlier = self._entries.get(point.key + self._this_variant)
         if earlier and call.started - earlier.used_at <= earlier.ttl:
             readable_at, used_at = min(readable_at, earlier.readable_at), max(used_at, earlier.used_at)
-        entry = Entry(self.model, self.settings, tokens, ttl, readable_at, used_at)
-        self._entries.put(point.key + self._any_variant, entry)
-        self._entries.put(point.key + self._this_variant, entry)
+        entry = Entry(self._model, self._settings, tokens, ttl, readable_at, used_at)
+        self._entries.put(entry, point.key + self._any_variant, point.key + self._this_variant)
 
-    def repeated_tokens(self, matches: list[Match], read: int, behaviour: CacheBehaviour) -> dict[Gap, int]:
-        """What the provider read was repeated, even if it was another process that sent it before."""
-        reach = dict.fromkeys(Gap, 0)
-        reach[Gap.LONG_TTL if self._call.request.long_ttl else Gap.SHORT_TTL] = read
-        for _, entry in matches:
-            if self.is_own(entry):
-                idle = self._call.started - entry.used_at
-                gap = Gap.LONG_TTL if idle <= (behaviour.long_ttl_seconds or 0) else Gap.NO_TTL
-                gap = Gap.SHORT_TTL if idle <= behaviour.ttl_seconds else gap
-                reach[gap] = max(reach[gap], entry.tokens)
-        repeated, counted = {}, 0
-        for gap, tokens in reach.items():
-            if tokens > counted:
-                repeated[gap], counted = tokens - counted, tokens
-        return repeated
-
-    def _candidates(self, inner_points: list[Point], whole_parts: int) -> Iterator[Point]:
-        inner = sorted(inner_points)
-        for parts in range(whole_parts, -1, -1):
-            while inner and inner[-1].parts >= parts:
-                yield inner.pop()
-            if parts:
-                yield self._fingerprint.after(parts)
+    def _ttl_at(self, point: Point) -> float:
+        is_long, sizes = self._call.request.long_ttl, self._fingerprint.sizes
+        for marker in self._fingerprint.prompt.markers:
+            is_long |= marker.long_ttl and sizes[marker.part] + marker.offset >= point.size
+        return (is_long and self._behaviour.long_ttl_seconds) or self._behaviour.ttl_seconds

@@ -52,8 +52,12 @@ class PromptBuilder:
     def add_messages(self, messages: Iterable[Fields] | None, content_key: str = "content") -> None:
         parts = self._parts
         for message in messages or ():
-            blocks: list[bytes | Raw] = [message.pop("role", ABSENT)]
-            markers = self._flatten(message.pop(content_key, ABSENT), blocks)
+            role, content = message.pop("role", ABSENT), message.pop(content_key, ABSENT)
+            if not message and memoryview(content)[0] == _STRING:  # most messages, so they take the short way
+                parts.append(BLOCK_SEPARATOR.join((role, content)))
+                continue
+            blocks: list[bytes | Raw] = [role]
+            markers = self._flatten(content, blocks)
             if message:
                 marker = self._take_marker(message)
                 if message and message.keys() != {"type"}:

@@ -1,0 +1,67 @@
+"""Each instrumentation, as a switch. All share one tracer provider, which batches spans and then only counts them."""
+
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from importlib.metadata import version
+from typing import NamedTuple
+
+from opentelemetry.sdk.metrics import MeterProvider
+from opentelemetry.sdk.metrics.export import InMemoryMetricReader
+from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, SpanExportResult
+
+from prefixwatch import _runtime
+from prefixwatch._cost import PRICE_LIST
+from prefixwatch._settings import Settings
+
+
+class CountingExporter(SpanExporter):
+    count = 0
+    latest: ReadableSpan | None = None
+
+    def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
+        self.count += len(spans)
+        self.latest = spans[-1]
+        return SpanExportResult.SUCCESS
+
+
+EXPORTER = CountingExporter()
+TRACERS = TracerProvider()
+TRACERS.add_span_processor(BatchSpanProcessor(EXPORTER))
+
+
+class Contender(NamedTuple):
+    name: str
+    switch_on: Callable[[], object]
+    switch_off: Callable[[], object]
+    spans_per_call: int = 1
+
+
+BARE = Contender("bare SDK", lambda: None, lambda: None, spans_per_call=0)
+
+
+def prefixwatch() -> Contender:
+    """With spans, cost and miss reasons. Only its hooks are switched, so that it remembers prompts between rounds."""
+    watcher = _runtime.attach(Settings(), tracer_provider=TRACERS)
+    PRICE_LIST.start_loading()
+    PRICE_LIST.wait()
+    patcher = _runtime._patcher
+    patcher.remove()
+    return Contender("prefixwatch", lambda: patcher.install(watcher.export.set_hook), patcher.remove)
+
+
+def peers() -> list[Contender]:
+    return [
+        _peer("OpenTelemetry", "opentelemetry.instrumentation.genai.anthropic"),
+        _peer("OpenLLMetry", "opentelemetry.instrumentation.anthropic"),
+    ]
+
+
+def _peer(name: str, module: str) -> Contender:
+    instrumentor = import_module(module).AnthropicInstrumentor()
+    meters = MeterProvider([InMemoryMetricReader()])
+    return Contender(
+        f"{name} {version(module.replace('.', '-'))}",
+        lambda: instrumentor.instrument(tracer_provider=TRACERS, meter_provider=meters, skip_dep_check=True),
+        instrumentor.uninstrument,
+    )

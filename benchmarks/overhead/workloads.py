@@ -1,0 +1,110 @@
+"""The calls that are timed, through the real SDK to an in-process transport."""
+
+import json
+import random
+import uuid
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple
+
+import anthropic
+import httpx2
+
+Json = dict[str, Any]
+# stamped: a new id opens the system prompt, so the whole diagnosis runs. new: nothing was ever seen before.
+Traffic = Literal["hit", "stamped", "new"]
+
+_MARKER = {"cache_control": {"type": "ephemeral"}}
+# With quotes, line ends and an accent, which JSON libraries handle more slowly than plain letters.
+_VOCABULARY = (
+    "the of and to in is that for with as on by this from at are which or an be customer order refund policy account "
+    'invoice shipping question answer because however document section example "quoted" 42 café result, done.\n'
+)
+_WORDS = _VOCABULARY.split(" ")
+_SYSTEM_TOKENS, _MESSAGE_TOKENS = 2000, 490
+
+_rng = random.Random(0)
+
+
+def _prose(tokens: int) -> str:
+    return " ".join(_rng.choices(_WORDS, k=tokens))[: tokens * 4]
+
+
+class Workload(NamedTuple):
+    name: str
+    messages: int
+    stream_events: int
+    calls_per_round: int
+
+
+WORKLOADS = (Workload("small", 1, 0, 40), Workload("large", 200, 0, 8), Workload("stream", 1, 500, 4))
+
+
+class Caller:
+    def __init__(self, workload: Workload, traffic: Traffic) -> None:
+        self.workload = workload
+        self._traffic = traffic
+        self._system = _prose(_SYSTEM_TOKENS)
+        self._history = [_prose(_MESSAGE_TOKENS) for _ in range(workload.messages - 1)]
+        cached = "cache_read_input_tokens" if traffic == "hit" else "cache_creation_input_tokens"
+        usage = {
+            "input_tokens": 12,
+            "output_tokens": 20,
+            "cache_read_input_tokens": 0,
+            "cache_creation_input_tokens": 0,
+        }
+        message = {
+            "id": "msg_1",
+            "type": "message",
+            "role": "assistant",
+            "model": "claude-sonnet-4-6",
+            "content": [{"type": "text", "text": _prose(20)}],
+            "stop_reason": "end_turn",
+            "usage": usage | {cached: _SYSTEM_TOKENS + _MESSAGE_TOKENS * len(self._history)},
+        }
+        self._body = json.dumps(message).encode()
+        self._chunks = [
+            f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode()
+            for event in _events(message, workload.stream_events)
+        ]
+        http = httpx2.Client(transport=httpx2.MockTransport(self._respond))
+        self._client = anthropic.Anthropic(base_url="http://127.0.0.1", api_key="dummy", http_client=http)
+
+    def next_request(self) -> Json:
+        unique = str(uuid.UUID(int=_rng.getrandbits(128)))
+        system, history = self._system, self._history
+        if self._traffic == "stamped":
+            system = f"Trace {unique}. {system}"
+        elif self._traffic == "new":
+            system, history = _prose(_SYSTEM_TOKENS), [f"{unique} {text}" for text in history]
+        # Half of the history is plain strings and half is lists of blocks, as the SDK's own replies are.
+        messages: list[Json] = [
+            {"role": "assistant", "content": [{"type": "text", "text": text}]}
+            if index % 2
+            else {"role": "user", "content": text}
+            for index, text in enumerate(history)
+        ]
+        question = {"type": "text", "text": f"What about order {unique}?"}
+        messages.append({"role": "user", "content": [question | _MARKER if history else question]})
+        return {"system": [{"type": "text", "text": system} | _MARKER], "messages": messages}
+
+    def call(self, request: Json) -> None:
+        streamed = bool(self.workload.stream_events)
+        result = self._client.messages.create(model="claude-sonnet-4-6", max_tokens=1000, stream=streamed, **request)
+        if streamed:
+            for _ in result:
+                pass
+
+    def _respond(self, request: httpx2.Request) -> httpx2.Response:
+        if self.workload.stream_events:
+            return httpx2.Response(200, headers={"content-type": "text/event-stream"}, content=iter(self._chunks))
+        return httpx2.Response(200, headers={"content-type": "application/json"}, content=self._body)
+
+
+def _events(message: Json, count: int) -> Iterator[Json]:
+    yield {"type": "message_start", "message": message | {"content": []}}
+    yield {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}}
+    for _ in range(count - 5):
+        yield {"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": _prose(2)}}
+    yield {"type": "content_block_stop", "index": 0}
+    yield {"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": {"output_tokens": count}}
+    yield {"type": "message_stop"}
