@@ -62,7 +62,7 @@ def _environment_layers() -> Iterator[tuple[str, Mapping[str, object]]]:
                 raise UserError(f"{variable} is not a setting; did you mean {close[0]}?")
             continue
         key, kind = known[variable]
-        layer: Any = [item.strip() for item in text.split(",")] if get_origin(kind) is tuple else text
+        layer: Any = [item.strip() for item in text.split(",") if item.strip()] if get_origin(kind) is tuple else text
         for part in reversed(key):
             layer = {part: layer}
         yield variable, layer
@@ -86,7 +86,7 @@ def _checked(value: object, kind: Any, key: _Key, source: str) -> Any:
     table = {}
     for name, item in value.items():
         if _is_section(bare):
-            item_kind = _field_kind(bare, name, key, source)
+            item_kind = _field_kind(bare, str(name), key, source)
         else:
             name_kind, item_kind = get_args(bare)
             _converted(name, name_kind, (*key, str(name)), source)
@@ -98,9 +98,18 @@ def _field_kind(section: type[Section], name: str, key: _Key, source: str) -> An
     fields = _fields(section)
     if name in fields:
         return fields[name]
-    close = get_close_matches(str(name).lower(), fields, n=1)
-    hint = f"did you mean {_dotted((*key, close[0]))}?" if close else f"the keys here are {', '.join(fields)}"
-    raise UserError(f"{source}: {_dotted((*key, str(name)))} is not a setting; {hint}")
+    raise UserError(f"{source}: {_dotted((*key, name))} is not a setting; {_hint(section, name, key)}")
+
+
+def _hint(section: type[Section], name: str, key: _Key) -> str:
+    fields = _fields(section)
+    misplaced = [other for other, _ in _plain_keys(Settings, ()) if other[-1] == name]
+    misspelt = [(*key, close) for close in get_close_matches(name.lower(), fields, n=1)]
+    if meant := misplaced or misspelt:
+        return f"did you mean {_dotted(meant[0])}?"
+    if len(key) == 2 and key[0] in ("routes", "models"):
+        return f"put a name that holds a dot in quotes; the keys here are {', '.join(fields)}"
+    return f"the keys here are {', '.join(fields)}"
 
 
 def _converted(value: object, kind: Any, key: _Key, source: str) -> Any:
