@@ -1,10 +1,14 @@
 """What `prefixwatch run` does for a service's calls."""
 
+import gzip
 import json
 import signal
 import socket
+import subprocess
 import venv
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from http.client import HTTPConnection
 
 import grpc
 import pytest
@@ -17,8 +21,21 @@ from prefixwatch._export._sender import Sender
 from prefixwatch._export._wire import Owner, frame, take_frames
 from prefixwatch._settings import Settings
 from prefixwatch_cli._run import _receiver
+from prefixwatch_cli._run._scrape import serve_metrics
 from prefixwatch_cli._servers import free_port
-from tests.export.support import Collector, http_collector, measurement, python, scrape, started, under_run, wait_for
+from prefixwatch_cli._tools import require_tool
+from tests.export.support import (
+    EVERY_DETAIL,
+    Collector,
+    http_collector,
+    measurement,
+    parse,
+    python,
+    scrape,
+    started,
+    under_run,
+    wait_for,
+)
 
 
 @pytest.fixture
@@ -220,3 +237,17 @@ def test_frames_survive_being_split_at_any_byte():
         bodies = take_frames(buffer)
         buffer += (one * 2)[cut:]
         assert bodies + take_frames(buffer) == [one[4:]] * 2
+
+
+def test_a_scrape_passes_promtool_with_awkward_labels_and_may_be_compressed(port):
+    counts, route = Counts(Settings()), 'GET /{id}%s"\\ é 日本'
+    counts.submit(Call(measurement(route=route, **EVERY_DETAIL)))
+    url = serve_metrics("127.0.0.1", port, counts.snapshot)
+    with closing(HTTPConnection("127.0.0.1", port)) as connection:
+        connection.request("GET", "/metrics", headers={"Accept-Encoding": "gzip"})
+        text = gzip.decompress(connection.getresponse().read())
+
+    subprocess.run([require_tool("promtool"), "check", "metrics"], input=text, check=True)
+    assert url == f"http://127.0.0.1:{port}/metrics"
+    assert parse(text.decode()) == scrape(port)
+    assert scrape(port).total(names.TOKENS, route=route, outcome="hit", kind="read") == 9000

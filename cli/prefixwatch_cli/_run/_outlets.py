@@ -1,14 +1,13 @@
 """Chooses where metrics and spans leave this process, and imports only what that needs."""
 
-import errno
 import os
 from collections.abc import Callable
 from typing import NamedTuple
 
-from prefixwatch._errors import UserError
 from prefixwatch._export._counts import Snapshot
 from prefixwatch._settings import Settings
 from prefixwatch_cli._run._receiver import Receiver
+from prefixwatch_cli._run._scrape import serve_metrics
 
 
 class Outlet(NamedTuple):
@@ -18,11 +17,11 @@ class Outlet(NamedTuple):
 
 def metrics_outlet(settings: Settings, take_snapshot: Callable[[], Snapshot]) -> Outlet:
     if settings.metrics == "otel":
-        from prefixwatch_cli._run._otlp import MetricPusher
+        from prefixwatch_cli._run._metric_pusher import MetricPusher
 
         pusher = MetricPusher(take_snapshot)
         return Outlet(pusher.where, pusher.finish)
-    return Outlet(_serve(settings.metrics_host, settings.metrics_port, take_snapshot))
+    return Outlet(serve_metrics(settings.metrics_host, settings.metrics_port, take_snapshot))
 
 
 def span_outlet(settings: Settings, receiver: Receiver) -> Outlet | None:
@@ -30,26 +29,8 @@ def span_outlet(settings: Settings, receiver: Receiver) -> Outlet | None:
     wants_otlp = "otlp" in (os.environ.get("OTEL_TRACES_EXPORTER") or "otlp")
     if not has_endpoint or not wants_otlp or os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true":
         return None
-    from prefixwatch_cli._run._otlp import SpanPusher
+    from prefixwatch_cli._run._span_pusher import SpanPusher
 
     pusher = SpanPusher(settings.tenants)
-    receiver.make_span = pusher.make_span
+    receiver.queue_span = pusher.queue
     return Outlet(pusher.where, pusher.finish)
-
-
-def _serve(host: str, port: int, take_snapshot: Callable[[], Snapshot]) -> str:
-    from prometheus_client import CollectorRegistry, start_http_server
-
-    from prefixwatch._export._prometheus import SnapshotCollector
-
-    registry = CollectorRegistry()
-    registry.register(SnapshotCollector(take_snapshot))
-    address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-    try:
-        start_http_server(port, host, registry)
-    except (OSError, UnicodeError) as error:
-        about_port = isinstance(error, OSError) and error.errno in (errno.EADDRINUSE, errno.EACCES)
-        reason = getattr(error, "strerror", "not a host name")
-        flag = "--port" if about_port else "--host"
-        raise UserError(f"cannot serve /metrics on {address}: {reason}; choose another with {flag}") from None
-    return f"http://{address}/metrics"

@@ -41,7 +41,7 @@ class Receiver:
 
     def __init__(self, counts: Counts) -> None:
         self.secret = os.urandom(16).hex()
-        self.make_span: Callable[[Call, str], None] | None = None
+        self.queue_span: Callable[[Call, str], None] | None = None
         self._counts = counts
         self._lock = threading.Lock()
         self._listener = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM)
@@ -120,5 +120,5 @@ class Receiver:
 
     def _handle(self, event: Event) -> None:
         self._counts.submit(event)
-        if self.make_span and isinstance(event, Call) and event.span_parent is not None:
-            self.make_span(event, self._counts.tenant_label(event.measurement.tenant))
+        if self.queue_span and isinstance(event, Call) and event.span_parent is not None:
+            self.queue_span(event, self._counts.tenant_label(event.measurement.tenant))

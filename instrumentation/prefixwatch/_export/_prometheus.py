@@ -2,14 +2,14 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from prometheus_client import REGISTRY
 from prometheus_client.metrics_core import Metric as Family
 from prometheus_client.registry import Collector
 from prometheus_client.samples import Sample
 
-from prefixwatch._export._counts import Counts, Snapshot
+from prefixwatch._export._counts import Counts
 from prefixwatch._faults import logger
 from prefixwatch._names import METRICS, Metric
 from prefixwatch._settings import Settings
@@ -17,15 +17,15 @@ from prefixwatch._settings import Settings
 _registered: Counts | None = None
 
 
-class SnapshotCollector(Collector):
-    def __init__(self, take_snapshot: Callable[[], Snapshot]) -> None:
-        self._take_snapshot = take_snapshot
+class _Collector(Collector):
+    def __init__(self, counts: Counts) -> None:
+        self._counts = counts
 
     def describe(self) -> Iterator[Family]:
         return map(_family, METRICS)
 
     def collect(self) -> Iterator[Family]:
-        for metric, series in self._take_snapshot().items():
+        for metric, series in self._counts.snapshot().items():
             family = _family(metric)
             family.samples = [
                 Sample(metric.name, dict(zip(metric.labels, map(str, labels), strict=True)), value)
@@ -38,7 +38,7 @@ def counts_on_default_registry(settings: Settings) -> Counts:
     global _registered
     if _registered is None:
         counts = Counts(settings, check_set_up=_warn_if_one_of_several)
-        REGISTRY.register(SnapshotCollector(counts.snapshot))
+        REGISTRY.register(_Collector(counts))
         _registered = counts
     _registered.resume(settings)
     return _registered

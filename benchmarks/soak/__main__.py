@@ -1,0 +1,150 @@
+"""A long run with 100,000 tenants, ever-new prompts and routes, abandoned streams, 16 threads and the collector down.
+
+Needs Linux, for the memory figures. Exits non-zero if a limit is broken.
+"""
+
+import argparse
+import json
+import os
+import re
+import statistics
+import subprocess
+import sys
+import time
+import urllib.request
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from prometheus_client.parser import text_string_to_metric_families
+from prometheus_client.samples import Sample
+
+from prefixwatch import _names as names
+from prefixwatch._settings import Settings
+from prefixwatch_cli._servers import free_port
+
+_BARE_CALLS = 10_000  # by when the bare service's memory has long stopped growing
+_MOST_ADDED_MB = 100
+_MOST_GROWTH_MB = 5
+_SLOWEST_SCRAPE_MS = 500
+
+
+@dataclass
+class Run:
+    expected: dict[str, int] = field(default_factory=dict)
+    megabytes: list[float] = field(default_factory=list)  # at each tenth
+    peak_megabytes: float = 0
+    owner_megabytes: float = 0  # the peak of `prefixwatch run` itself
+    most_series: int = 0
+    busy_scrapes_ms: list[float] = field(default_factory=list)
+    idle_scrapes_ms: list[float] = field(default_factory=list)
+    samples: list[Sample] = field(default_factory=list)
+
+    def scrape(self, port: int) -> float:
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        began = time.perf_counter()
+        with direct.open(f"http://127.0.0.1:{port}/metrics") as response:
+            text = response.read().decode()
+        took = time.perf_counter() - began
+        families = [family for family in text_string_to_metric_families(text) if family.name.startswith("prompt_cache")]
+        self.samples = [sample for family in families for sample in family.samples]
+        self.most_series = max(self.most_series, len(self.samples))
+        return took * 1000
+
+    def total(self, *metrics: names.Metric, **labels: str) -> float:
+        wanted = {metric.name for metric in metrics}
+        return sum(each.value for each in self.samples if each.name in wanted and labels.items() <= each.labels.items())
+
+
+def _megabytes(pids: set[int], kind: str) -> float:
+    statuses = "".join(Path(f"/proc/{pid}/status").read_text() for pid in pids)
+    return sum(map(int, re.findall(rf"{kind}:\s*(\d+)", statuses))) * 1024 / 1e6
+
+
+def _soak(attach: str, mode: str, calls: int) -> Run:
+    run, port = Run(), free_port()
+    command = [sys.executable, "-m", "benchmarks.soak.service", attach, mode, str(calls), str(port)]
+    if (attach, mode) == ("run", "watched"):
+        command = [str(Path(sys.executable).with_name("prefixwatch")), "run", "--port", str(port), "--", *command]
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(("OTEL_", "PREFIXWATCH_"))}
+    environment |= {
+        "OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{free_port()}",  # where nothing listens
+        "NO_PROXY": "127.0.0.1",
+        "ANTHROPIC_OPEN_TELEMETRY": "false",
+        "PYTHONDONTWRITEBYTECODE": "",
+        "PYTHONPYCACHEPREFIX": str(Path("build/pycache").absolute()),
+    }
+    log = Path("build", f"soak-{attach}-{mode}.log")
+    log.parent.mkdir(exist_ok=True)
+    pipe = subprocess.PIPE
+    with (
+        log.open("w") as stderr,
+        subprocess.Popen(command, env=environment, stdin=pipe, stdout=pipe, stderr=stderr) as process,
+    ):
+        assert process.stdout
+        reports = map(json.loads, process.stdout)
+        service = next(reports, process.pid)
+        pids = {process.pid, service}
+        while isinstance(report := next(reports, None), int):
+            run.megabytes.append(_megabytes(pids, "VmRSS"))
+            if calls > _BARE_CALLS:
+                print(f"{report:>9,} calls, {run.megabytes[-1]:.1f} MB", flush=True)
+            if mode == "watched" and report < calls:
+                run.busy_scrapes_ms.append(run.scrape(port))
+        if report is None:
+            sys.exit(f"the service failed; see {log}")
+        run.expected = report
+        if mode == "watched":
+            run.idle_scrapes_ms = [run.scrape(port) for _ in range(5)]
+        run.peak_megabytes = _megabytes({service}, "VmHWM")
+        run.owner_megabytes = _megabytes(pids - {service}, "VmHWM")
+    return run
+
+
+def _findings(run: Run, bare: Run, calls: int) -> list[tuple[bool, str]]:
+    requests = (names.REQUESTS, names.RETIRED_REQUESTS)
+    counted = {outcome.value: run.total(*requests, outcome=outcome) for outcome in names.Outcome}
+    counted |= {kind: run.total(names.TOKENS, kind=kind) for kind in ("read", "write", "uncached")}
+    counted = {name: int(count) for name, count in counted.items() if count}
+    exact = counted == run.expected and run.total(*requests) == calls
+    explained, faults = run.total(names.MISS_REASONS), run.total(names.INTERNAL_ERRORS)
+    tenants = {sample.labels.get("tenant", names.OTHER) for sample in run.samples} - {names.OTHER}
+    leaders = sum(f"tenant-{rank}" in tenants for rank in range(10))
+    added = run.peak_megabytes + run.owner_megabytes - bare.peak_megabytes
+    memory = f"peak memory {added:.0f} MB above the bare service's {bare.peak_megabytes:.0f} MB"
+    if run.owner_megabytes:
+        memory += f", {run.owner_megabytes:.0f} MB of it in `prefixwatch run`"
+    growth = run.megabytes[-1] - run.megabytes[4]
+    idle, busy = statistics.median(run.idle_scrapes_ms), statistics.median(run.busy_scrapes_ms)
+    defaults = Settings()
+    return [
+        (exact, f"totals: {counted}" + ("" if exact else f", but expected {run.expected}")),
+        (explained >= run.expected["miss_write"] and not faults, f"{explained:,.0f} reasons, {faults:.0f} own errors"),
+        (
+            leaders == 10 and len(tenants) <= 3 * defaults.tenants.top,
+            f"{len(tenants)} tenants, {leaders} of the top 10",
+        ),
+        (run.most_series <= defaults.series_budget, f"at most {run.most_series:,} series"),
+        (run.total(names.COLLAPSED_REQUESTS, label="route") > 0, "the series budget was spent"),
+        (added < _MOST_ADDED_MB, memory),
+        (growth < _MOST_GROWTH_MB, f"memory changed by {growth:+.1f} MB over the second half"),
+        (idle < _SLOWEST_SCRAPE_MS, f"a scrape takes {idle:.0f} ms, or {busy:.0f} ms while all threads are busy"),
+    ]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.soak", description=__doc__)
+    parser.add_argument("--calls", type=int, default=1_000_000)
+    parser.add_argument("--attach", choices=("in-process", "run"), default="in-process")
+    arguments = parser.parse_args()
+    if arguments.calls < _BARE_CALLS:
+        parser.error(f"--calls must be at least {_BARE_CALLS}")
+    _soak(arguments.attach, "watched", 100)  # so that neither run's peak is Python compiling modules
+    bare = _soak(arguments.attach, "bare", _BARE_CALLS)
+    findings = _findings(_soak(arguments.attach, "watched", arguments.calls), bare, arguments.calls)
+    for holds, text in findings:
+        print("ok  " if holds else "FAIL", text)
+    return 0 if all(holds for holds, _ in findings) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
