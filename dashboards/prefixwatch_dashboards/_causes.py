@@ -13,13 +13,22 @@ _REAL_GROWTH = 0.05
 _WORTH_NAMING = 0.01
 _FIRST_SEEN_WORTH_NAMING = 0.5  # every healthy route has new content
 
-# In the order of `Reason`. None is green, which means a hit, and the blameless last one is grey.
-_REASON_COLORS = (
-    *("light-red", "dark-red"),
-    *("super-light-blue", "blue", "dark-blue", "#3fb8c4"),
-    *("light-purple", "dark-purple", "yellow", "#e5609e", "dark-orange", "super-light-yellow"),
-    "#6b7480",
-)
+# None is green, which means a hit.
+_REASON_COLORS = {
+    Reason.BELOW_MINIMUM: "light-red",
+    Reason.NOT_STORED: "dark-red",
+    Reason.CONCURRENT_WRITE: "super-light-blue",
+    Reason.EXPIRED: "blue",
+    Reason.LOOKBACK_EXCEEDED: "dark-blue",
+    Reason.STABLE_PREFIX_MISSED: "#3fb8c4",
+    Reason.SETTINGS_CHANGED: "light-purple",
+    Reason.MODEL_CHANGED: "dark-purple",
+    Reason.TOOLS_CHANGED: "yellow",
+    Reason.SYSTEM_CHANGED: "#e5609e",
+    Reason.HISTORY_CHANGED: "dark-orange",
+    Reason.MARKER_AFTER_VARYING_CONTENT: "super-light-yellow",
+    Reason.FIRST_SEEN: "#6b7480",
+}
 
 
 def leading_reason(scope: Scope) -> Panel:
@@ -54,7 +63,7 @@ def leading_reason(scope: Scope) -> Panel:
 def reasons(scope: Scope, metric: Metric, title: str) -> Panel:
     # Every reason is exported from the start, and most stay at zero.
     lines = {"{{reason}}": f"{Traffic(scope, MOVING).by('reason').count(metric)} > 0"}
-    styles = {reason.value: fixed(color) for reason, color in zip(Reason, _REASON_COLORS, strict=True)}
+    styles = {reason.value: fixed(color) for reason, color in _REASON_COLORS.items()}
     return graph(title, metric.help, lines, "reqps", styles=styles, stacked=True)
 
 

@@ -1,6 +1,7 @@
 """grafanalib's panels, completed with the options that today's Grafana requires."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from string import ascii_uppercase
 from typing import Any
 
@@ -8,13 +9,17 @@ from grafanalib.core import Stat, Table, Target, TimeSeries
 
 from prefixwatch_dashboards._measures import NOTHING, Json, Measure, fixed
 from prefixwatch_dashboards._scope import DATA_SOURCE
-from prefixwatch_dashboards._traffic import RECENT, RECENT_MINUTES, WHOLE_RANGE, Traffic
+from prefixwatch_dashboards._traffic import INSTANT, RECENT, RECENT_MINUTES, WHOLE_RANGE, Traffic
 
 Panel = Any  # grafanalib has no types
 
 DASHED = {"custom.lineStyle": {"fill": "dash", "dash": [8, 6]}, "custom.fillOpacity": 0, "custom.lineWidth": 1}
 
-_PERIODS = {RECENT: f"Over the last {RECENT_MINUTES} minutes of the time range.", WHOLE_RANGE: "Over the time range."}
+_PERIODS = {
+    INSTANT: "At the end of the time range.",
+    RECENT: f"Over the last {RECENT_MINUTES} minutes of the time range.",
+    WHOLE_RANGE: "Over the time range.",
+}
 _SHORT_HEADING = 13  # characters that fit a column of a full table
 _PLAIN = {"thresholds": {"mode": "absolute", "steps": [{"color": "text", "value": None}]}}
 _CELLS: dict[str, Json] = {
@@ -39,8 +44,8 @@ class _Query(Target):  # type: ignore[misc]
 
 
 def stat(measure: Measure, traffic: Traffic) -> Panel:
-    # A bar's colour names the measure. On a bare number it would read as a verdict.
-    neutral = fixed("text") if measure.cell == "gauge" else {}
+    if measure.cell == "gauge":  # a bar's colour names the measure, but on a bare number it would read as a verdict
+        measure = replace(measure, cell="color-text", style=fixed("text"))
     return Stat(
         **_common(measure.title, f"{measure.description} {_PERIODS[traffic.window]}"),
         targets=_queries({measure.title: measure.query(traffic)}, instant=True),
@@ -51,12 +56,11 @@ def stat(measure: Measure, traffic: Traffic) -> Panel:
         noValue=measure.absent,
         thresholds=[],
         extraJson={
-            "fieldConfig": {"defaults": _PLAIN | _format(measure) | neutral},
+            "fieldConfig": {"defaults": _PLAIN | _format(measure, measure.absent)},
             "options": {
                 "wideLayout": True,
                 "showPercentChange": False,
                 "percentChangeColorMode": "standard",
-                "text": {"valueSize": 30},
             },
         },
     )
@@ -163,19 +167,17 @@ def _heading(label: str) -> str:
     return label.replace("_", " ").capitalize()
 
 
-def _format(measure: Measure) -> Json:
+def _format(measure: Measure, absent: str) -> Json:
     decimals = {} if measure.decimals is None else {"decimals": measure.decimals}
-    return {"unit": measure.unit, **decimals, **measure.style}
+    # Grafana would give an absent figure the colour of the lowest value: of health, say, or of a loss.
+    blank = {"text": absent, "color": "text" if measure.cell == "color-text" else "transparent"}
+    mappings = [*measure.style.get("mappings", []), {"type": "special", "options": {"match": "null", "result": blank}}]
+    return {"unit": measure.unit, **decimals, **measure.style, "mappings": mappings}
 
 
 def _column(measure: Measure) -> Json:
-    options = {"displayName": measure.title, **_CELLS[measure.cell], **_format(measure)}
-    if len(measure.title) > _SHORT_HEADING:
-        options["custom.width"] = 8 * len(measure.title) + 8
-    # An empty cell would otherwise take the colour of a zero or of a loss.
-    blank = {"text": NOTHING, "color": "text" if measure.cell == "color-text" else "transparent"}
-    empty = {"type": "special", "options": {"match": "null", "result": blank}}
-    return options | {"mappings": [*options.get("mappings", []), empty]}
+    width = {"custom.width": 8 * len(measure.title) + 8} if len(measure.title) > _SHORT_HEADING else {}
+    return {"displayName": measure.title, **_CELLS[measure.cell], **width, **_format(measure, NOTHING)}
 
 
 def _override(name: str, options: Json) -> Json:

@@ -8,7 +8,7 @@ from prefixwatch_dashboards._navigation import row_link
 from prefixwatch_dashboards._panels import DASHED, Panel, graph, measures_graph, table
 from prefixwatch_dashboards._scope import Scope
 from prefixwatch_dashboards._status import firing_alerts
-from prefixwatch_dashboards._traffic import MOVING, RECENT, Traffic
+from prefixwatch_dashboards._traffic import INSTANT, MOVING, Traffic
 
 
 def route_column(scope: Scope) -> dict[str, Json]:
@@ -46,7 +46,7 @@ def alerts(scope: Scope, *labels: str) -> Panel:
     return table(
         "Firing alerts",
         "Needs the rules to be loaded.",
-        Traffic(scope, RECENT).by("alertname", *labels),
+        Traffic(scope, INSTANT).by("alertname", *labels),
         [level],
         sort_by=level,
         labels={"alertname": {"displayName": "Alert", "custom.width": 270}},

@@ -11,6 +11,7 @@ from prefixwatch_dashboards._scope import Scope
 
 RECENT_MINUTES = 10
 RECENT = f"{RECENT_MINUTES}m"
+INSTANT = ""  # for what is not counted
 MOVING = "$__rate_interval"
 WHOLE_RANGE = "$__range"
 

@@ -1,10 +1,10 @@
-// node draw.js BROWSER FOLDER: reads dashboards with their query results from stdin, and writes a picture of each.
+// node draw.js BROWSER FOLDER: reads dashboards with their query results from stdin, and draws each, and its top.
 import { join } from "node:path";
 import { json } from "node:stream/consumers";
 import { build } from "esbuild";
 import { chromium } from "playwright-core";
 
-const WIDTH = 1600;
+const [WIDTH, FIRST_SCREEN] = [1600, 1000];
 const [executablePath, folder] = process.argv.slice(2);
 const dashboards = await json(process.stdin);
 
@@ -33,12 +33,14 @@ try {
     await page.addStyleTag(bundled(".css"));
     await page.addScriptTag(bundled(".js"));
     if (errors.length) throw errors[0];
-    const height = await page.evaluate(([data, width]) => window.draw(data, width), [dashboard, WIDTH]);
-    await page.setViewportSize({ width: WIDTH, height });
+    const rowEnds = await page.evaluate(([data, width]) => window.draw(data, width), [dashboard, WIDTH]);
+    await page.setViewportSize({ width: WIDTH, height: rowEnds.at(-1) });
     await page.waitForTimeout(1500); // graphs measure their legends, then draw
     if (errors.length) throw errors[0];
     const path = join(folder, `${dashboard.uid}.png`);
     await page.screenshot({ path });
+    const clip = { x: 0, y: 0, width: WIDTH, height: rowEnds.findLast((end) => end <= FIRST_SCREEN) };
+    await page.screenshot({ path: path.replace(/\.png$/, "-top.png"), clip });
     console.log(path);
     await page.close();
   }

@@ -39,7 +39,7 @@ function Panel({ panel, pageWidth, ...props }) {
   );
 }
 
-// Returns the height of the page.
+// Returns how far down the page each row of panels ends.
 window.draw = async (dashboard, width) => {
   const { panels, end, seconds, step } = dashboard;
   const [from, to] = [dateTime((end - seconds) * 1000), dateTime(end * 1000)];
@@ -55,5 +55,5 @@ window.draw = async (dashboard, width) => {
       ))}
     </ThemeContext.Provider>,
   );
-  return HEADER + Math.max(...panels.map(({ gridPos }) => gridPos.y + gridPos.h)) * (ROW + GAP) + GAP;
+  return panels.map(({ gridPos }) => HEADER + (gridPos.y + gridPos.h) * (ROW + GAP));
 };
