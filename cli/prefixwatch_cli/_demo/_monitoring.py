@@ -1,0 +1,49 @@
+"""Real Prometheus and Alertmanager, with files from the real generator."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import httpx2
+import yaml
+
+from prefixwatch._settings import Settings
+from prefixwatch_alerts._files import alert_files
+from prefixwatch_alerts._promql import NORMAL_HIT_RATE, equals, selector
+from prefixwatch_cli._servers import alertmanager, prometheus
+
+
+class Monitoring(NamedTuple):
+    prometheus_url: str
+    alertmanager_url: str
+    client: httpx2.Client
+
+    def knows_normal(self, route: str) -> bool:
+        query = selector(NORMAL_HIT_RATE, equals("route", route))
+        response = self.client.get(f"{self.prometheus_url}/api/v1/query", params={"query": query})
+        return bool(response.raise_for_status().json()["data"]["result"])
+
+
+@contextmanager
+def monitoring(settings: Settings, folder: Path, metrics_port: int) -> Iterator[Monitoring]:
+    files = alert_files(settings)
+    for name in ("rules.yml", "alertmanager.yml"):
+        (folder / name).write_text(files[name], encoding="utf-8")
+    with alertmanager(folder / "alertmanager.yml", folder) as alertmanager_url:
+        config = {
+            "global": {"scrape_interval": "1s"},
+            "rule_files": ["rules.yml"],
+            "alerting": {"alertmanagers": [_target(alertmanager_url.removeprefix("http://"))]},
+            "scrape_configs": [{"job_name": "demo", **_target(f"127.0.0.1:{metrics_port}")}],
+        }
+        (folder / "prometheus.yml").write_text(yaml.safe_dump(config), encoding="utf-8")
+        with (
+            prometheus(folder / "prometheus.yml", folder) as prometheus_url,
+            httpx2.Client(timeout=30, trust_env=False) as client,
+        ):
+            yield Monitoring(prometheus_url, alertmanager_url, client)
+
+
+def _target(address: str) -> dict[str, object]:
+    return {"static_configs": [{"targets": [address]}]}

@@ -1,0 +1,99 @@
+"""All that the demo prints."""
+
+import sys
+from collections.abc import Mapping, Sequence
+
+from prefixwatch_cli._demo._pager import Alert
+from prefixwatch_cli._demo._routes import DOCUMENT_QA, ROUTES
+from prefixwatch_cli._demo._tile import Reading
+from prefixwatch_cli._report._layout import paragraph
+
+_BAR = 20  # characters for 100%
+_QA = DOCUMENT_QA.template
+
+
+def say(*paragraphs: str) -> None:
+    _show(*(line for text in paragraphs for line in paragraph(text) or [""]))
+
+
+def introduction() -> None:
+    say(
+        "An ordinary FastAPI service calls a simulated provider through the real Anthropic and OpenAI SDKs.",
+        "It does not import prefixwatch: it is started with `prefixwatch run`. Its routes:",
+        "",
+    )
+    _listing({route.template: route.story for route in ROUTES})
+    say("")
+
+
+def timeline_heading(*, learning: bool) -> None:
+    if learning:
+        say("The alert rules run 60 times faster than usual. They take about 70 s to learn what is normal.")
+    _show("", f"  time   {'hit rate, blended':{_BAR + 7}}   hit rate of {_QA}")
+
+
+def timeline_row(seconds: float, earlier: Reading, now: Reading) -> None:
+    event(seconds, f"{_gauge(now.hit_share_since(earlier))}   {_gauge(now.hit_share_since(earlier, route=_QA))}")
+
+
+def event(seconds: float, text: str) -> None:
+    minutes, rest = divmod(round(seconds), 60)
+    _show(f"  {minutes}:{rest:02}   {text}")
+
+
+def tile(start: Reading, healthy: Reading, broken: Reading) -> None:
+    def change(**labels: str) -> str:
+        before, after = healthy.hit_share_since(start, **labels), broken.hit_share_since(healthy, **labels)
+        return f"{_percent(before)} before the release, {_percent(after)} after"
+
+    _heading("1. What one blended tile shows: hits as a share of all requests")
+    _listing({"all routes together": change(), f"{_QA} alone": change(route=_QA)})
+
+
+def report(text: str, period: str) -> None:
+    _heading(f"2. What `prefixwatch report` shows, {period}")
+    _show(text)
+
+
+def pages(delivered: Sequence[Alert]) -> None:
+    _heading("3. What Alertmanager delivered")
+    for alert in delivered:
+        notes = {name: " ".join(text.split()) for name, text in alert.annotations.items()}
+        _show(f"{alert.kind.upper()}  {alert.name}: {notes['summary']}")
+        for name, title in (("description", ""), ("cause", "Cause: "), ("cost", "Cost: ")):
+            if notes.get(name):
+                _show(*paragraph(title + notes[name], " " * 6))
+        say("")
+    alerted = {alert.route for alert in delivered}
+    say(f"Nothing for {', '.join(route.template for route in ROUTES if route.template not in alerted)}.")
+
+
+def left_out(reason: str) -> None:
+    _heading("3. Left out: the alert rules and their pages")
+    say(f"{reason}.", "Put prometheus and alertmanager on PATH and run the demo again to see them.")
+
+
+def still_up(addresses: Mapping[str, str]) -> None:
+    _heading("Running until Ctrl-C")
+    _listing(addresses)
+
+
+def _heading(text: str) -> None:
+    _show("", f"\033[1m{text}\033[0m" if sys.stdout.isatty() else text, "=" * len(text))
+
+
+def _listing(rows: Mapping[str, str]) -> None:
+    width = max(map(len, rows))
+    _show(*(f"  {name:{width}}  {text}" for name, text in rows.items()))
+
+
+def _gauge(share: float | None) -> str:
+    return f"[{'#' * round((share or 0) * _BAR):{_BAR}}] {_percent(share):>4}"
+
+
+def _percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.0%}"
+
+
+def _show(*lines: str) -> None:
+    print(*lines, sep="\n", flush=True)
