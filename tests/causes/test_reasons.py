@@ -116,6 +116,12 @@ def test_a_marker_after_the_varying_part(world):
     assert verdict == ("miss_write", "marker_after_varying_content")
 
 
+def test_a_stamp_between_a_stable_front_and_a_short_history_is_a_change(world):
+    for turns in (1, 3):
+        verdict = world.claude(system=marked(f"{RULES} Now: 10:0{turns}"), messages=conversation("a", turns, 50))
+    assert verdict == ("miss_write", "system_changed")
+
+
 def test_new_conversations_on_a_route_that_hits_are_first_seen(world):
     for number in range(5):
         verdicts = [world.claude(system=RULES, messages=conversation(number, turns)) for turns in (1, 2, 3)]

@@ -39,18 +39,22 @@ class Case(Struct, frozen=True):
         if self.longest and self._fell_short_by(self.longest.entry.tokens - self.tokens.read):
             return self._why_not_read(self.longest)
         if self._displaced_known_content():
-            layer, _ = self.fingerprint.prompt.layer_of(self.comparison.fork.parts)
-            return REASON_BY_LAYER[self.comparison.shortened_layer or layer]
+            return self._change()
         if self.tokens.read:
             return None
         # Each new conversation has an unmarked front too, but its later turns hit.
         if route_mostly_misses and self._stable_front_is_unmarked():
-            return Reason.MARKER_AFTER_VARYING_CONTENT
+            # An earlier marker would save the front, but not a conversation that goes on behind what varies.
+            return self._change() if self.comparison.resumes_history else Reason.MARKER_AFTER_VARYING_CONTENT
         return Reason.FIRST_SEEN
 
     @property
     def _minimum(self) -> int:
         return self.behaviour.minimum_tokens or USUAL_MINIMUM
+
+    def _change(self) -> Reason:
+        layer, _ = self.fingerprint.prompt.layer_of(self.comparison.fork.parts)
+        return REASON_BY_LAYER[self.comparison.shortened_layer or layer]
 
     def _fell_short_by(self, lost: int) -> bool:
         read = self.tokens.read

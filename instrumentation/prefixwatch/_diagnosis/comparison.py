@@ -18,6 +18,7 @@ class Comparison(Struct):
     displaced: int = 0  # bytes of content seen before, between there and the end of what could be cached
     forked_chunk: tuple[int, int] | None = None  # the first new bytes, if the part that holds them was chunked
     moved: bool = False  # the part at the fork is known, from another position
+    resumes_history: bool = False  # a message past the fork is known
     shortened_layer: str | None = None  # a layer that ends at the fork, and never did before
 
 
@@ -44,7 +45,7 @@ def compare_and_remember(fingerprint: Fingerprint, cacheable: Point, seen: Seen)
 
     # The first request to go on from where another ended only appends, even if it repeats an old message.
     if known > prompt.messages_start and keys[known] + _ENDED_A_REQUEST in seen:
-        comparison.displaced = 0
+        comparison.displaced, comparison.resumes_history = 0, False
         seen.discard(keys[known] + _ENDED_A_REQUEST)
     seen.update(fresh)
     return comparison
@@ -61,6 +62,7 @@ def _compare_parts(
     if sizes[rest] < limit:
         rest = _end_of_known_run(fingerprint, rest, seen, fresh)
         comparison.displaced = min(sizes[rest], limit) - sizes[forked + 1]
+        comparison.resumes_history = rest > max(forked + 1, prompt.messages_start)
 
     fresh += (keys[forked + 1], *keys[rest:])
     for index in (forked, *range(rest, len(parts))):
@@ -69,6 +71,7 @@ def _compare_parts(
             if sizes[index] < limit:
                 comparison.displaced += min(sizes[index + 1], limit) - sizes[index]
                 comparison.moved |= index == forked
+                comparison.resumes_history |= index >= prompt.messages_start
             continue
         fresh.append(content)
         # The first message is chunked too: it often holds instructions or a document.
