@@ -43,6 +43,23 @@ def port():
     return free_port()
 
 
+def test_a_service_that_does_not_import_prefixwatch_is_counted(port, provider, tmp_path):
+    usage = {"input_tokens": 5, "cache_read_input_tokens": 9000, "output_tokens": 7}
+    provider.answer({"type": "message", "content": [], "usage": usage})
+    service = python(f"""
+        import anthropic
+        client = anthropic.Anthropic(api_key="dummy", base_url={provider.url!r})
+        client.messages.create(model="claude", max_tokens=1, messages=[])
+        print(); input()
+    """)
+    with started(under_run(port, *service), tmp_path) as process:
+        process.stdout.readline()
+        samples = scrape(port)
+
+    assert samples.total() == samples.total(outcome="hit") == samples.total(names.HOOK_WORKING, hook="anthropic") == 1
+    assert samples.total(names.TOKENS, kind="read") == 9000
+
+
 def test_a_burst_just_before_os_exit_is_counted_though_the_owner_was_stalled(port, tmp_path):
     service = python("""
         import calls, os

@@ -161,6 +161,19 @@ def test_the_services_own_multiprocess_scrape_totals_recycled_workers(tmp_path):
     assert "worker process" not in (tmp_path / "log").read_text()
 
 
+def test_a_forked_child_that_makes_no_call_leaves_no_multiprocess_files(tmp_path):
+    service = python("""
+        import calls, os
+        before = os.listdir()
+        if not os.fork():
+            os._exit(0)
+        os.wait()
+        print(len(before) > 1, len(os.listdir()) - len(before))
+    """)
+    with started(service, tmp_path, PROMETHEUS_MULTIPROC_DIR=str(tmp_path), ATTACH_IN_CODE="1") as process:
+        assert process.stdout.read() == "True 0\n"
+
+
 def test_under_run_the_services_multiprocess_folder_holds_only_its_own_metrics(tmp_path):
     port = free_port()
     service = python("""

@@ -6,6 +6,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 import prefixwatch
@@ -51,7 +52,8 @@ def _run(command: list[str], settings: Settings, config: Path | None) -> int:
         owner = Owner(receiver.address, receiver.secret, spans is not None, description)
         receiver.start()
         supervisor.start(command, _service_environment(owner, config))
-        print(f"prefixwatch: {description}", file=sys.stderr, flush=True)
+        with suppress(OSError):  # the service is running, and nothing may stop us from seeing it out
+            print(f"prefixwatch: {description}", file=sys.stderr, flush=True)
         status = supervisor.wait()
         receiver.drain()
         _finish([outlet.finish for outlet in (metrics, spans) if outlet])

@@ -8,8 +8,8 @@ from prefixwatch._export._events import Call, Event, Fault, HookState
 from prefixwatch._export._ledger import Ledger
 from prefixwatch._export._serial import Serial
 from prefixwatch._export._store import Series, Store
-from prefixwatch._faults import Guard, report_fault
-from prefixwatch._names import METRICS, Metric
+from prefixwatch._faults import report_fault
+from prefixwatch._names import METRICS, OTHER, Metric
 from prefixwatch._settings import Settings
 
 Snapshot = dict[Metric, Series]
@@ -32,7 +32,9 @@ class Counts:
         self._hooks: dict[str, HookState] = {}
         self._forked = False
         self._unchecked = True
-        self._start()
+        self._ledger: Ledger | None = None
+        self._serial = Serial(self._apply)
+        self._open_ledger()
         _in_this_process.add(self)
 
     def submit(self, event: Event) -> None:
@@ -42,10 +44,11 @@ class Counts:
             self._check_set_up(self._forked)
 
     def tenant_label(self, tenant: str | None) -> str:
-        return self._ledger.ranking.label(tenant)
+        ledger = self._ledger
+        return ledger.ranking.label(tenant) if ledger else OTHER
 
     def snapshot(self, metrics: Iterable[Metric] = METRICS) -> Snapshot:
-        return self._serial.read(lambda: {metric: self._ledger.store.copy(metric) for metric in metrics})
+        return self._serial.read(lambda: {metric: self._open_ledger().store.copy(metric) for metric in metrics})
 
     def resume(self, settings: Settings) -> None:
         """Counting goes on where it stopped, unless the limits have changed."""
@@ -55,23 +58,26 @@ class Counts:
 
     def reset(self) -> None:
         self._hooks.clear()
-        self._start()
-
-    def _start(self) -> None:
-        self._serial = Serial(self._apply)
-        self._unchecked = True
-        self._ledger = Ledger(self._settings, self._new_store())
+        self._ledger = None
 
     def _start_in_child(self) -> None:
-        self._forked = True
-        self._start()
-        for hook in list(self._hooks.values()):
-            self.submit(hook)
+        """The ledger waits until it is needed, as a child that makes no calls should leave no files."""
+        self._forked = self._unchecked = True
+        self._serial = Serial(self._apply)
+        self._ledger = None
+
+    def _open_ledger(self) -> Ledger:
+        ledger = self._ledger
+        if ledger is None:
+            ledger = self._ledger = Ledger(self._settings, self._new_store())
+            for hook in self._hooks.values():
+                ledger.apply(hook)
+        return ledger
 
     def _apply(self, events: list[Event]) -> None:
         for event in events:
             try:
-                self._ledger.apply(event)
+                self._open_ledger().apply(event)
             except Exception as error:
                 if not isinstance(event, Fault):  # whose report would be one more of the same
                     report_fault("count", error)
@@ -87,8 +93,7 @@ def reset_all() -> None:
 
 def _after_fork() -> None:
     for counts in list(_in_this_process):
-        with Guard("fork"):
-            counts._start_in_child()
+        counts._start_in_child()
 
 
 if hasattr(os, "register_at_fork"):

@@ -38,8 +38,9 @@ class Spans:
     def emit(self, tracer: Tracer, call: Measurement, tenant_label: str, parent: Context | None) -> None:
         # A finalizer can bring us here from inside a span processor that holds a lock. The outer call then does both.
         pending = self._pending.spans
+        interrupted_one = bool(pending)
         pending.append((call, tenant_label, parent))
-        if len(pending) > 1:
+        if interrupted_one:
             return
         try:
             while pending:
