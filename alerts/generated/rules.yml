@@ -314,7 +314,7 @@ groups:
 
   # New short queries lower the share too, and are no fault. So eligible traffic must have been displaced: either
   # it has just fallen while ineligible traffic rose to match, or it is all but gone while prompts of its size
-  # arrive ineligible, far more often than is normal.
+  # arrive ineligible, far more often than is normal. Once confirmed, that need not be shown again.
   - record: class:prompt_cache_eligible:displaced
     expr: |-
       (
@@ -336,6 +336,7 @@ groups:
         ) < on (job, route, prefix_class) 0.05 * 900 * class:prompt_cache_eligible_per_second:normal
         and on (job, route, prefix_class) sum by (job, route, prefix_class) (model:prompt_cache_input_tokens:increase{window="medium", outcome="ineligible"}) / sum by (job, route, prefix_class) (model:prompt_cache_requests:increase{window="medium", outcome="ineligible"}) > on (job, route, prefix_class) 0.5 * class:prompt_cache_input_tokens_per_hit:normal
       )
+      or on (job, route, prefix_class) route:prompt_cache_fault:since{fault="coverage_lost"} > 0
 
   # Suspected: too large, and beyond chance, in some window, and still too large in the shorter ones. The value is
   # how bad it is.
@@ -689,29 +690,26 @@ groups:
     labels:
       fault: write_only
 
-  # MISS NOCACHE. Judged for each model, as each has its own minimum.
-  - record: route_model:prompt_cache_eligible:increase
-    expr: sum by (job, route, provider, model, window) (model:prompt_cache_requests:increase{outcome=~"hit|miss_write|miss_nocache"})
-
-  - record: route_model:prompt_cache_nocache_per_eligible:ratio
+  # MISS NOCACHE. Judged for each model and prefix class: a model has its own minimum, a class its own length.
+  - record: model:prompt_cache_nocache_per_eligible:ratio
     expr: |-
-      sum by (job, route, provider, model, window) (model:prompt_cache_requests:increase{outcome="miss_nocache"})
-      / on (job, route, provider, model, window) route_model:prompt_cache_eligible:increase
+      sum by (job, route, prefix_class, provider, model, window) (model:prompt_cache_requests:increase{outcome="miss_nocache"})
+      / on (job, route, prefix_class, provider, model, window) model:prompt_cache_eligible:increase
 
   # Suspected: nearly all marked requests store nothing, and too many to be a run of short first turns. The value
   # is their share of all the route's requests.
   - record: route:prompt_cache_fault:suspected
     expr: |-
-      max by (job, route, provider, model) (
-        route_model:prompt_cache_nocache_per_eligible:ratio * on (job, route, provider, model, window) route_model:prompt_cache_eligible:increase / on (job, route, window) group_left () route:prompt_cache_served:increase
-        and on (job, route, provider, model, window) route_model:prompt_cache_nocache_per_eligible:ratio > 0.95
-        and on (job, route, provider, model, window) route_model:prompt_cache_nocache_per_eligible:ratio > on (job, route, provider, model, window) 0.5 + 2.25 / sqrt(route_model:prompt_cache_eligible:increase >= 20)
-        unless on (job, route, provider, model, window) (
-          route_model:prompt_cache_nocache_per_eligible:ratio{window="long"}
-          unless on (job, route, provider, model) route_model:prompt_cache_nocache_per_eligible:ratio{window="medium"} > 0.95
+      max by (job, route, prefix_class, provider, model) (
+        model:prompt_cache_nocache_per_eligible:ratio * on (job, route, prefix_class, provider, model, window) model:prompt_cache_eligible:increase / on (job, route, window) group_left () route:prompt_cache_served:increase
+        and on (job, route, prefix_class, provider, model, window) model:prompt_cache_nocache_per_eligible:ratio > 0.95
+        and on (job, route, prefix_class, provider, model, window) model:prompt_cache_nocache_per_eligible:ratio > on (job, route, prefix_class, provider, model, window) 0.5 + 2.25 / sqrt(model:prompt_cache_eligible:increase >= 20)
+        unless on (job, route, prefix_class, provider, model, window) (
+          model:prompt_cache_nocache_per_eligible:ratio{window="long"}
+          unless on (job, route, prefix_class, provider, model) model:prompt_cache_nocache_per_eligible:ratio{window="medium"} > 0.95
         )
       )
-      and on (job, route, provider, model) route_model:prompt_cache_nocache_per_eligible:ratio{window="short"} > 0.95
+      and on (job, route, prefix_class, provider, model) model:prompt_cache_nocache_per_eligible:ratio{window="short"} > 0.95
     labels:
       fault: miss_nocache
 
@@ -719,14 +717,14 @@ groups:
   # hardly tried any more.
   - record: route:prompt_cache_fault:recovered
     expr: |-
-      count by (job, route, provider, model) (
+      count by (job, route, prefix_class, provider, model) (
         (
           last_over_time(route:prompt_cache_fault:suspected{fault="miss_nocache"}[4d]) * on (job, route) group_left (window) route:prompt_cache_served:increase{window="medium"}
           or last_over_time(route:prompt_cache_fault:suspected{fault="miss_nocache"}[4d]) * on (job, route) group_left (window) route:prompt_cache_served:increase{window="long"}
         ) > 15
-        unless on (job, route, provider, model, window) (
-          route_model:prompt_cache_nocache_per_eligible:ratio > on (job, route, provider, model, window) 0.9 - 1 / sqrt(route_model:prompt_cache_eligible:increase)
-          and on (job, route, provider, model, window) route_model:prompt_cache_nocache_per_eligible:ratio * on (job, route, provider, model, window) route_model:prompt_cache_eligible:increase > on (job, route, provider, model, window) 0.1 * (
+        unless on (job, route, prefix_class, provider, model, window) (
+          model:prompt_cache_nocache_per_eligible:ratio > on (job, route, prefix_class, provider, model, window) 0.9 - 1 / sqrt(model:prompt_cache_eligible:increase)
+          and on (job, route, prefix_class, provider, model, window) model:prompt_cache_nocache_per_eligible:ratio * on (job, route, prefix_class, provider, model, window) model:prompt_cache_eligible:increase > on (job, route, prefix_class, provider, model, window) 0.1 * (
             last_over_time(route:prompt_cache_fault:suspected{fault="miss_nocache"}[4d]) * on (job, route) group_left (window) route:prompt_cache_served:increase{window="medium"}
             or last_over_time(route:prompt_cache_fault:suspected{fault="miss_nocache"}[4d]) * on (job, route) group_left (window) route:prompt_cache_served:increase{window="long"}
           )
@@ -736,7 +734,7 @@ groups:
           or route:prompt_cache_served:increase{window="long"} unless on (job, route) route:prompt_cache_fault:since{fault="miss_nocache"} offset 2h > 0
         )
       )
-      unless on (job, route, provider, model) route:prompt_cache_fault:suspected{fault="miss_nocache"}
+      unless on (job, route, prefix_class, provider, model) route:prompt_cache_fault:suspected{fault="miss_nocache"}
     labels:
       fault: miss_nocache
 
@@ -746,15 +744,15 @@ groups:
     expr: |-
       (
         last_over_time(route:prompt_cache_fault:since{fault="miss_nocache"}[1d]) > 0
-        and on (job, route, provider, model) last_over_time(route:prompt_cache_fault:suspected{fault="miss_nocache"}[4d])
-        unless on (job, route, provider, model) route:prompt_cache_fault:recovered{fault="miss_nocache"}
+        and on (job, route, prefix_class, provider, model) last_over_time(route:prompt_cache_fault:suspected{fault="miss_nocache"}[4d])
+        unless on (job, route, prefix_class, provider, model) route:prompt_cache_fault:recovered{fault="miss_nocache"}
       )
-      or on (job, route, provider, model) time() + 0.0 + 0 * (
+      or on (job, route, prefix_class, provider, model) time() + 0.0 + 0 * (
         route:prompt_cache_fault:suspected{fault="miss_nocache"}
-        and on (job, route, provider, model) route:prompt_cache_fault:suspected{fault="miss_nocache"} offset 4m
-        and on (job, route, provider, model) route:prompt_cache_fault:suspected{fault="miss_nocache"} offset 8m
+        and on (job, route, prefix_class, provider, model) route:prompt_cache_fault:suspected{fault="miss_nocache"} offset 4m
+        and on (job, route, prefix_class, provider, model) route:prompt_cache_fault:suspected{fault="miss_nocache"} offset 8m
       )
-      or on (job, route, provider, model) 0 * (last_over_time(route:prompt_cache_fault:since{fault="miss_nocache"}[1d]) > 0)
+      or on (job, route, prefix_class, provider, model) 0 * (last_over_time(route:prompt_cache_fault:since{fault="miss_nocache"}[1d]) > 0)
     labels:
       fault: miss_nocache
 
@@ -787,7 +785,7 @@ groups:
       or on (job, route) route:prompt_cache_served:increase{window="medium"} >= 10
       or on (job, route) route:prompt_cache_served:increase{window="long"}
 
-  # How much each miss reason has grown, as a share of requests. On a route that never cached well, all is growth.
+  # How much each miss reason has grown, as a share of requests. If the route never cached well, all has.
   - record: route:prompt_cache_miss_reasons_per_served:growth
     expr: |-
       sum by (job, route, reason) (
@@ -881,14 +879,14 @@ groups:
     annotations:
       summary: '{{ $labels.route }} ({{ $labels.job }}) hits the prompt cache far less than normal'
       description: |-
-        {{ $route := printf `job=%q, route=%q` (or $labels.job "") (or $labels.route "") -}}
+        {{ $route := printf `job=%q, route=%q` $labels.job $labels.route -}}
         {{ range printf `count by (prefix_class) (route:prompt_cache_fault:since{%[1]s, fault="hit_rate_drop"} > 0)` $route | query -}}
         {{ $name := label "prefix_class" . }}{{ $this := printf `prefix_class=%q` $name -}}
         Hit rate{{ if ne $name "unknown" }} ({{ $name }} prefixes){{ end }}: normal {{ with printf `class:prompt_cache_hits_per_eligible:normal{%[1]s, %[2]s}` $route $this | query }}{{ . | first | value | humanizePercentage }}{{ else }}not known{{ end }}, now {{ with printf `class:prompt_cache_hits_per_eligible:ratio{%[1]s, %[2]s} and on (window) route:prompt_cache_window:now{%[1]s}` $route $this | query }}{{ . | first | value | humanizePercentage }}{{ else }}no traffic{{ end }}. {{- " " -}}
         {{ end -}}
         {{ with printf `topk(1, sum by (model) (model:prompt_cache_misses:excess{%[1]s} and on (window) route:prompt_cache_window:now{%[1]s}))` $route | query }}Model: {{ . | first | label "model" }}.{{ end }}
       cause: |-
-        {{ $route := printf `job=%q, route=%q` (or $labels.job "") (or $labels.route "") -}}
+        {{ $route := printf `job=%q, route=%q` $labels.job $labels.route -}}
         {{ with printf `topk(1, route:prompt_cache_miss_reasons_per_served:growth{%[1]s} > 0.02)` $route | query -}}
         {{ $reason := . | first | label "reason" }}{{ $reason }}
         {{- if eq $reason "below_minimum" }}: The marked prefix is under the model's minimum: lengthen it or remove the marker.{{ end }}
@@ -906,7 +904,7 @@ groups:
         {{- if eq $reason "first_seen" }}: New content with nothing to compare it to: check whether this traffic repeats at all.{{ end }}
         {{- else }}Not known: no miss reason has grown.{{ end }}
       cost: |-
-        {{ $route := printf `job=%q, route=%q` (or $labels.job "") (or $labels.route "") -}}
+        {{ $route := printf `job=%q, route=%q` $labels.job $labels.route -}}
         {{ with printf `route:prompt_cache_cost_above_normal_usd:per_day{%[1]s}` $route | query }}About {{ . | first | value | printf "$%.2f" }} a day more than normal at the present traffic.{{ else -}}
         {{ with printf `route:prompt_cache_cost_above_list_usd:per_day{%[1]s}` $route | query }}About {{ . | first | value | printf "$%.2f" }} a day more than with no cache at the present traffic.{{ else -}}
         {{ with printf `route:prompt_cache_cost_usd:per_day{%[1]s}` $route | query }}No extra cost measured; the route spends {{ . | first | value | printf "$%.2f" }} a day at the present traffic.{{ else -}}
@@ -923,11 +921,11 @@ groups:
     annotations:
       summary: '{{ $labels.route }} ({{ $labels.job }}) pays for cache writes and almost never reads'
       description: |-
-        {{ $route := printf `job=%q, route=%q` (or $labels.job "") (or $labels.route "") -}}
+        {{ $route := printf `job=%q, route=%q` $labels.job $labels.route -}}
         Hit rate: normal {{ with printf `route:prompt_cache_hits_per_eligible:normal{%[1]s}` $route | query }}{{ . | first | value | humanizePercentage }}{{ else }}not known{{ end }}, now {{ with printf `route:prompt_cache_hits_per_eligible:ratio{%[1]s} and on (window) route:prompt_cache_window:now{%[1]s}` $route | query }}{{ . | first | value | humanizePercentage }}{{ else }}no traffic{{ end }}. {{- " " -}}
         {{ with printf `topk(1, sum by (model) (model:prompt_cache_paid_misses:increase{%[1]s} and on (window) route:prompt_cache_window:now{%[1]s}))` $route | query }}Model: {{ . | first | label "model" }}.{{ end }}
       cause: |-
-        {{ $route := printf `job=%q, route=%q` (or $labels.job "") (or $labels.route "") -}}
+        {{ $route := printf `job=%q, route=%q` $labels.job $labels.route -}}
         {{ with printf `topk(1, route:prompt_cache_miss_reasons_per_served:growth{%[1]s} > 0.02)` $route | query -}}
         {{ $reason := . | first | label "reason" }}{{ $reason }}
         {{- if eq $reason "below_minimum" }}: The marked prefix is under the model's minimum: lengthen it or remove the marker.{{ end }}
@@ -945,7 +943,7 @@ groups:
         {{- if eq $reason "first_seen" }}: New content with nothing to compare it to: check whether this traffic repeats at all.{{ end }}
         {{- else }}Not known: no miss reason has grown.{{ end }}
       cost: |-
-        {{ $route := printf `job=%q, route=%q` (or $labels.job "") (or $labels.route "") -}}
+        {{ $route := printf `job=%q, route=%q` $labels.job $labels.route -}}
         {{ with printf `route:prompt_cache_cost_above_normal_usd:per_day{%[1]s}` $route | query }}About {{ . | first | value | printf "$%.2f" }} a day more than normal at the present traffic.{{ else -}}
         {{ with printf `route:prompt_cache_cost_above_list_usd:per_day{%[1]s}` $route | query }}About {{ . | first | value | printf "$%.2f" }} a day more than with no cache at the present traffic.{{ else -}}
         {{ with printf `route:prompt_cache_cost_usd:per_day{%[1]s}` $route | query }}No extra cost measured; the route spends {{ . | first | value | printf "$%.2f" }} a day at the present traffic.{{ else -}}
@@ -962,21 +960,21 @@ groups:
     annotations:
       summary: '{{ $labels.route }} ({{ $labels.job }}) marks its prompts for caching, and nothing is stored'
       description: |-
-        {{ $route := printf `job=%q, route=%q` (or $labels.job "") (or $labels.route "") -}}
+        {{ $route := printf `job=%q, route=%q` $labels.job $labels.route -}}
         Hit rate: normal {{ with printf `route:prompt_cache_hits_per_eligible:normal{%[1]s}` $route | query }}{{ . | first | value | humanizePercentage }}{{ else }}not known{{ end }}, now {{ with printf `route:prompt_cache_hits_per_eligible:ratio{%[1]s} and on (window) route:prompt_cache_window:now{%[1]s}` $route | query }}{{ . | first | value | humanizePercentage }}{{ else }}no traffic{{ end }}. {{- " " -}}
         {{ range printf `count by (model) (route:prompt_cache_fault:since{%[1]s, fault="miss_nocache"} > 0)` $route | query -}}
         {{ $name := label "model" . }}{{ $this := printf `model=%q` $name -}}
-        Model: {{ $name }}, where {{ with printf `max(route_model:prompt_cache_nocache_per_eligible:ratio{%[1]s, %[2]s} and on (window) route:prompt_cache_window:now{%[1]s})` $route $this | query }}{{ . | first | value | humanizePercentage }}{{ else }}nearly all{{ end }} of them store nothing. {{- " " -}}
+        Model: {{ $name }}, where {{ with printf `max(model:prompt_cache_nocache_per_eligible:ratio{%[1]s, %[2]s} and on (window) route:prompt_cache_window:now{%[1]s})` $route $this | query }}{{ . | first | value | humanizePercentage }}{{ else }}nearly all{{ end }} of them store nothing. {{- " " -}}
         {{ end -}}
       cause: |-
-        {{ $route := printf `job=%q, route=%q` (or $labels.job "") (or $labels.route "") -}}
+        {{ $route := printf `job=%q, route=%q` $labels.job $labels.route -}}
         {{ with printf `topk(1, route:prompt_cache_miss_reasons_per_served:growth{%[1]s, reason=~"below_minimum|not_stored"} > 0)` $route | query -}}
         {{ $reason := . | first | label "reason" }}{{ $reason }}
         {{- if eq $reason "below_minimum" }}: The marked prefix is under the model's minimum: lengthen it or remove the marker.{{ end }}
         {{- if eq $reason "not_stored" }}: Long enough, yet not stored: check that no proxy or gateway drops the marker.{{ end }}
         {{- else }}Not known: no miss reason has grown.{{ end }}
       cost: |-
-        {{ $route := printf `job=%q, route=%q` (or $labels.job "") (or $labels.route "") -}}
+        {{ $route := printf `job=%q, route=%q` $labels.job $labels.route -}}
         {{ with printf `route:prompt_cache_cost_above_normal_usd:per_day{%[1]s}` $route | query }}About {{ . | first | value | printf "$%.2f" }} a day more than normal at the present traffic.{{ else -}}
         {{ with printf `route:prompt_cache_forgone_savings_usd:per_day{%[1]s}` $route | query }}Up to {{ . | first | value | printf "$%.2f" }} a day that cache reads would save at the present traffic.{{ else -}}
         {{ with printf `route:prompt_cache_cost_usd:per_day{%[1]s}` $route | query }}No extra cost measured; the route spends {{ . | first | value | printf "$%.2f" }} a day at the present traffic.{{ else -}}
@@ -993,7 +991,7 @@ groups:
     annotations:
       summary: '{{ $labels.route }} ({{ $labels.job }}) has stopped using the prompt cache'
       description: |-
-        {{ $route := printf `job=%q, route=%q` (or $labels.job "") (or $labels.route "") -}}
+        {{ $route := printf `job=%q, route=%q` $labels.job $labels.route -}}
         {{ range printf `count by (prefix_class) (route:prompt_cache_fault:since{%[1]s, fault="coverage_lost"} > 0)` $route | query -}}
         {{ $name := label "prefix_class" . }}{{ $this := printf `prefix_class=%q` $name -}}
         Eligible requests{{ if ne $name "unknown" }} ({{ $name }} prefixes){{ end }}: normal {{ with printf `class:prompt_cache_eligible_per_served:normal{%[1]s, %[2]s}` $route $this | query }}{{ . | first | value | humanizePercentage }}{{ else }}not known{{ end }}, now {{ with printf `class:prompt_cache_eligible_per_served:ratio{%[1]s, %[2]s} and on (window) route:prompt_cache_window:now{%[1]s}` $route $this | query }}{{ . | first | value | humanizePercentage }}{{ else }}no traffic{{ end }}. {{- " " -}}
@@ -1001,7 +999,7 @@ groups:
         {{ with printf `topk(1, sum by (model) (model:prompt_cache_requests:increase{%[1]s, outcome="ineligible"} and on (window) route:prompt_cache_window:now{%[1]s}))` $route | query }}Model: {{ . | first | label "model" }}.{{ end }}
       cause: 'The requests no longer qualify: check that the marker is still sent, and the model''s minimum.'
       cost: |-
-        {{ $route := printf `job=%q, route=%q` (or $labels.job "") (or $labels.route "") -}}
+        {{ $route := printf `job=%q, route=%q` $labels.job $labels.route -}}
         {{ with printf `route:prompt_cache_cost_above_normal_usd:per_day{%[1]s}` $route | query }}About {{ . | first | value | printf "$%.2f" }} a day more than normal at the present traffic.{{ else -}}
         {{ with printf `route:prompt_cache_cost_usd:per_day{%[1]s}` $route | query }}No extra cost measured; the route spends {{ . | first | value | printf "$%.2f" }} a day at the present traffic.{{ else -}}
         Not known: there is no recent priced traffic.{{ end }}{{ end }}
@@ -1017,14 +1015,14 @@ groups:
     annotations:
       summary: '{{ $labels.route }} ({{ $labels.job }}) still hits the prompt cache, but reads far less of each prompt'
       description: |-
-        {{ $route := printf `job=%q, route=%q` (or $labels.job "") (or $labels.route "") -}}
+        {{ $route := printf `job=%q, route=%q` $labels.job $labels.route -}}
         {{ range printf `count by (prefix_class) (route:prompt_cache_fault:since{%[1]s, fault="token_reuse_drop"} > 0)` $route | query -}}
         {{ $name := label "prefix_class" . }}{{ $this := printf `prefix_class=%q` $name -}}
         Input that hits read{{ if ne $name "unknown" }} ({{ $name }} prefixes){{ end }}: normal {{ with printf `class:prompt_cache_read_per_input_of_hits:normal{%[1]s, %[2]s}` $route $this | query }}{{ . | first | value | humanizePercentage }}{{ else }}not known{{ end }}, now {{ with printf `class:prompt_cache_read_per_input_of_hits:ratio{%[1]s, %[2]s} and on (window) route:prompt_cache_window:now{%[1]s}` $route $this | query }}{{ . | first | value | humanizePercentage }}{{ else }}no traffic{{ end }}. {{- " " -}}
         {{ end -}}
         {{ with printf `topk(1, sum by (model) (model:prompt_cache_read_tokens:missing{%[1]s} and on (window) route:prompt_cache_window:now{%[1]s}))` $route | query }}Model: {{ . | first | label "model" }}.{{ end }}
       cause: |-
-        {{ $route := printf `job=%q, route=%q` (or $labels.job "") (or $labels.route "") -}}
+        {{ $route := printf `job=%q, route=%q` $labels.job $labels.route -}}
         {{ with printf `topk(1, route:prompt_cache_miss_reasons_per_served:growth{%[1]s} > 0.02)` $route | query -}}
         {{ $reason := . | first | label "reason" }}{{ $reason }}
         {{- if eq $reason "below_minimum" }}: The marked prefix is under the model's minimum: lengthen it or remove the marker.{{ end }}
@@ -1042,7 +1040,7 @@ groups:
         {{- if eq $reason "first_seen" }}: New content with nothing to compare it to: check whether this traffic repeats at all.{{ end }}
         {{- else }}Not known: no miss reason has grown.{{ end }}
       cost: |-
-        {{ $route := printf `job=%q, route=%q` (or $labels.job "") (or $labels.route "") -}}
+        {{ $route := printf `job=%q, route=%q` $labels.job $labels.route -}}
         {{ with printf `route:prompt_cache_cost_above_normal_usd:per_day{%[1]s}` $route | query }}About {{ . | first | value | printf "$%.2f" }} a day more than normal at the present traffic.{{ else -}}
         {{ with printf `route:prompt_cache_cost_above_list_usd:per_day{%[1]s}` $route | query }}About {{ . | first | value | printf "$%.2f" }} a day more than with no cache at the present traffic.{{ else -}}
         {{ with printf `route:prompt_cache_cost_usd:per_day{%[1]s}` $route | query }}No extra cost measured; the route spends {{ . | first | value | printf "$%.2f" }} a day at the present traffic.{{ else -}}
@@ -1059,7 +1057,7 @@ groups:
     annotations:
       summary: Tenant {{ $labels.tenant }} defeats the prompt cache on {{ $labels.route }} ({{ $labels.job }})
       description: |-
-        {{ $route := printf `job=%q, route=%q` (or $labels.job "") (or $labels.route "") -}}
+        {{ $route := printf `job=%q, route=%q` $labels.job $labels.route -}}
         {{ $this := printf `tenant=%q` $labels.tenant -}}
         Its hit rate: normal {{ with printf `tenant:prompt_cache_hits_per_eligible:normal{%[1]s, %[2]s}` $route $this | query }}{{ . | first | value | humanizePercentage }}{{ else }}not known{{ end }}, now {{ with printf `tenant:prompt_cache_hits_per_eligible:ratio{%[1]s, %[2]s} and on (window) route:prompt_cache_window:now{%[1]s}` $route $this | query }}{{ . | first | value | humanizePercentage }}{{ else }}no traffic{{ end }}. {{- " " -}}
         The whole route's: {{ with printf `route:prompt_cache_hits_per_eligible:ratio{%[1]s} and on (window) route:prompt_cache_window:now{%[1]s}` $route | query }}{{ . | first | value | humanizePercentage }}{{ else }}no traffic{{ end }}.
@@ -1074,7 +1072,7 @@ groups:
     annotations:
       summary: '{{ $labels.route }} ({{ $labels.job }}) costs far more per request than normal'
       description: |-
-        {{ $route := printf `job=%q, route=%q` (or $labels.job "") (or $labels.route "") -}}
+        {{ $route := printf `job=%q, route=%q` $labels.job $labels.route -}}
         Cost per request: normal {{ with printf `route:prompt_cache_cost_usd_per_priced:normal{%[1]s}` $route | query }}{{ . | first | value | printf "$%.4f" }}{{ else }}not known{{ end }}, now {{ with printf `route:prompt_cache_cost_usd_per_priced:ratio{%[1]s} and on (window) route:prompt_cache_window:now{%[1]s}` $route | query }}{{ . | first | value | printf "$%.4f" }}{{ else }}no traffic{{ end }}. {{- " " -}}
         Hit rate: normal {{ with printf `route:prompt_cache_hits_per_eligible:normal{%[1]s}` $route | query }}{{ . | first | value | humanizePercentage }}{{ else }}not known{{ end }}, now {{ with printf `route:prompt_cache_hits_per_eligible:ratio{%[1]s} and on (window) route:prompt_cache_window:now{%[1]s}` $route | query }}{{ . | first | value | humanizePercentage }}{{ else }}no traffic{{ end }}. {{- " " -}}
         {{ with printf `topk(1, sum by (model) (model:prompt_cache_input_tokens:increase{%[1]s} and on (window) route:prompt_cache_window:now{%[1]s}))` $route | query }}Model: {{ . | first | label "model" }}.{{ end }}
@@ -1100,11 +1098,11 @@ groups:
     annotations:
       summary: '{{ $labels.route }} ({{ $labels.job }}) costs more than it would with no prompt cache'
       description: |-
-        {{ $route := printf `job=%q, route=%q` (or $labels.job "") (or $labels.route "") -}}
+        {{ $route := printf `job=%q, route=%q` $labels.job $labels.route -}}
         Hit rate: normal {{ with printf `route:prompt_cache_hits_per_eligible:normal{%[1]s}` $route | query }}{{ . | first | value | humanizePercentage }}{{ else }}not known{{ end }}, now {{ with printf `route:prompt_cache_hits_per_eligible:ratio{%[1]s} and on (window) route:prompt_cache_window:now{%[1]s}` $route | query }}{{ . | first | value | humanizePercentage }}{{ else }}no traffic{{ end }}. {{- " " -}}
         {{ with printf `topk(1, sum by (model) (model:prompt_cache_input_tokens:increase{%[1]s, kind="write"} and on (window) route:prompt_cache_window:now{%[1]s}))` $route | query }}Model: {{ . | first | label "model" }}.{{ end }}
       cost: |-
-        {{ $route := printf `job=%q, route=%q` (or $labels.job "") (or $labels.route "") -}}
+        {{ $route := printf `job=%q, route=%q` $labels.job $labels.route -}}
         {{ with printf `route:prompt_cache_cost_above_list_usd:per_day{%[1]s}` $route | query }}About {{ . | first | value | printf "$%.2f" }} a day more than with no cache at the present traffic.{{ else -}}
         {{ with printf `route:prompt_cache_cost_usd:per_day{%[1]s}` $route | query }}No extra cost measured; the route spends {{ . | first | value | printf "$%.2f" }} a day at the present traffic.{{ else -}}
         Not known: there is no recent priced traffic.{{ end }}{{ end }}
@@ -1123,7 +1121,7 @@ groups:
     annotations:
       summary: '{{ $labels.route }} ({{ $labels.job }}) often reports no usage, so its caching cannot be judged'
       description: |-
-        {{ $route := printf `job=%q, route=%q` (or $labels.job "") (or $labels.route "") -}}
+        {{ $route := printf `job=%q, route=%q` $labels.job $labels.route -}}
         No usage came with {{ with printf `route:prompt_cache_unknown_per_answered:ratio{%[1]s, window="medium"}` $route | query }}{{ . | first | value | humanizePercentage }}{{ else }}many{{ end }} of its recent responses.
       dashboard_url: http://localhost:3000/d/prefixwatch-route?var-job={{ $labels.job | urlquery }}&var-route={{ $labels.route | urlquery }}
       runbook_url: runbooks/PromptCacheUsageMissing.md
@@ -1156,7 +1154,7 @@ groups:
           or 0.8 * model:prompt_cache_requests:increase{window="short", outcome=~"hit|miss_write|miss_nocache|ineligible", route!="other"} offset 15m
         )
         unless on (job, route, prefix_class) max_over_time(route:prompt_cache_fault:since{fault=~"coverage_lost|hit_rate_drop|token_reuse_drop"}[20m]) > 0
-        unless on (job, route, provider, model) max_over_time(route:prompt_cache_fault:since{fault="miss_nocache"}[20m]) > 0
+        unless on (job, route, prefix_class, provider, model) max_over_time(route:prompt_cache_fault:since{fault="miss_nocache"}[20m]) > 0
         unless on (job, route) max_over_time(route:prompt_cache_fault:since{fault="write_only"}[20m]) > 0
         or on (job, route, prefix_class, provider, model, outcome) last_over_time(model:prompt_cache_requests:learned[1d])
       ) > 0.1
@@ -1170,7 +1168,7 @@ groups:
           or 240 * group by (job, route, prefix_class, provider, model, window) (model:prompt_cache_requests:increase{window="long", route!="other"} offset 15m)
         )
         unless on (job, route, prefix_class) max_over_time(route:prompt_cache_fault:since{fault=~"coverage_lost|hit_rate_drop|token_reuse_drop"}[20m]) > 0
-        unless on (job, route, provider, model) max_over_time(route:prompt_cache_fault:since{fault="miss_nocache"}[20m]) > 0
+        unless on (job, route, prefix_class, provider, model) max_over_time(route:prompt_cache_fault:since{fault="miss_nocache"}[20m]) > 0
         unless on (job, route) max_over_time(route:prompt_cache_fault:since{fault="write_only"}[20m]) > 0
         or on (job, route, prefix_class, provider, model) last_over_time(model:prompt_cache_seconds:learned[1d])
       ) > 0.1
@@ -1184,7 +1182,7 @@ groups:
           or 0.8 * (model:prompt_cache_eligible:increase{window="short", route!="other"} offset 15m) ^ 2 / 300
         )
         unless on (job, route, prefix_class) max_over_time(route:prompt_cache_fault:since{fault=~"coverage_lost|hit_rate_drop|token_reuse_drop"}[20m]) > 0
-        unless on (job, route, provider, model) max_over_time(route:prompt_cache_fault:since{fault="miss_nocache"}[20m]) > 0
+        unless on (job, route, prefix_class, provider, model) max_over_time(route:prompt_cache_fault:since{fault="miss_nocache"}[20m]) > 0
         unless on (job, route) max_over_time(route:prompt_cache_fault:since{fault="write_only"}[20m]) > 0
         or on (job, route, prefix_class, provider, model) last_over_time(model:prompt_cache_eligible_times_rate:learned[1d])
       ) > 0.1
@@ -1197,7 +1195,7 @@ groups:
           or 0.8 * model:prompt_cache_input_tokens:increase{window="short", outcome="hit", route!="other"} offset 15m
         )
         unless on (job, route, prefix_class) max_over_time(route:prompt_cache_fault:since{fault=~"coverage_lost|hit_rate_drop|token_reuse_drop"}[20m]) > 0
-        unless on (job, route, provider, model) max_over_time(route:prompt_cache_fault:since{fault="miss_nocache"}[20m]) > 0
+        unless on (job, route, prefix_class, provider, model) max_over_time(route:prompt_cache_fault:since{fault="miss_nocache"}[20m]) > 0
         unless on (job, route) max_over_time(route:prompt_cache_fault:since{fault="write_only"}[20m]) > 0
         or on (job, route, prefix_class, provider, model, outcome, kind) last_over_time(model:prompt_cache_input_tokens:learned[1d])
       ) > 0.1
@@ -1234,6 +1232,7 @@ groups:
           or 0.8 * route:prompt_cache_served:increase{window="short", route!="other"} offset 15m
         )
         unless on (job, route) max_over_time(route:prompt_cache_fault:since{fault=~"miss_nocache|write_only|coverage_lost|hit_rate_drop|token_reuse_drop|cost_rise"}[20m]) > 0
+        unless on (job, route) route:prompt_cache_fault:suspected{fault="cost_rise"}
         or on (job, route) last_over_time(route:prompt_cache_served:learned[1d])
       ) > 0.1
 
@@ -1245,6 +1244,7 @@ groups:
           or 0.8 * route:prompt_cache_priced:increase{window="short", route!="other"} offset 15m
         )
         unless on (job, route) max_over_time(route:prompt_cache_fault:since{fault=~"miss_nocache|write_only|coverage_lost|hit_rate_drop|token_reuse_drop|cost_rise"}[20m]) > 0
+        unless on (job, route) route:prompt_cache_fault:suspected{fault="cost_rise"}
         or on (job, route) last_over_time(route:prompt_cache_priced:learned[1d])
       ) > 0.1
 
@@ -1256,6 +1256,7 @@ groups:
           or 0.8 * route:prompt_cache_miss_reasons:increase{window="short", route!="other"} offset 15m
         )
         unless on (job, route) max_over_time(route:prompt_cache_fault:since{fault=~"miss_nocache|write_only|coverage_lost|hit_rate_drop|token_reuse_drop|cost_rise"}[20m]) > 0
+        unless on (job, route) route:prompt_cache_fault:suspected{fault="cost_rise"}
         or on (job, route, reason) last_over_time(route:prompt_cache_miss_reasons:learned[1d])
       ) > 0.1
 
@@ -1267,6 +1268,7 @@ groups:
           or 0.8 * route:prompt_cache_cost_usd:increase{window="short", route!="other"} offset 15m
         )
         unless on (job, route) max_over_time(route:prompt_cache_fault:since{fault=~"miss_nocache|write_only|coverage_lost|hit_rate_drop|token_reuse_drop|cost_rise"}[20m]) > 0
+        unless on (job, route) route:prompt_cache_fault:suspected{fault="cost_rise"}
         or on (job, route) last_over_time(route:prompt_cache_cost_usd:learned[1d])
       ) > 1e-06
 
@@ -1278,6 +1280,7 @@ groups:
           or 0.8 * route:prompt_cache_list_cost_usd:increase{window="short", route!="other"} offset 15m
         )
         unless on (job, route) max_over_time(route:prompt_cache_fault:since{fault=~"miss_nocache|write_only|coverage_lost|hit_rate_drop|token_reuse_drop|cost_rise"}[20m]) > 0
+        unless on (job, route) route:prompt_cache_fault:suspected{fault="cost_rise"}
         or on (job, route) last_over_time(route:prompt_cache_list_cost_usd:learned[1d])
       ) > 1e-06
 

@@ -188,18 +188,19 @@ def _enough(plan: Plan, requests: str) -> str:
 def _losing_money(plan: Plan) -> _Alert:
     same = on(plan.route)
 
-    def losing(span: str, routes: list[str]) -> str:
-        cost, list_cost = (selector(series, window(span), *routes) for series in (counts.COST, counts.LIST_COST))
-        return f"{cost} > {same} 1.02 * {list_cost}"
+    def losing(routes: list[str]) -> str:
+        spent = selector(counts.COST, window(LONG), *routes)
+        return f"{spent} > {same} 1.02 * {selector(counts.LIST_COST, window(LONG))}"
 
-    quiet_hours = grouped(thin_traffic(plan, MEDIUM), f"and {same} {normal.COST_PER_LIST_COST} < 1")
+    cost, list_cost = (selector(series, window(MEDIUM)) for series in (counts.COST, counts.LIST_COST))
+    quiet_hours = grouped(thin_traffic(plan), f"and {same} {normal.COST_PER_LIST_COST} < 1")
     return _Alert(
         LOSING_MONEY,
         "The `for` lets a cold cache earn back its first writes. A route that saves money overall may lose a little "
         "in its quiet hours.",
         lambda routes: lines(
-            by("count", plan.route, losing(LONG, routes)),
-            f"unless {same} {selector(counts.COST, window(MEDIUM))} < {same} {selector(counts.LIST_COST, window(MEDIUM))}",
+            by("count", plan.route, losing(routes)),
+            f"unless {same} {cost} < {same} {list_cost}",
             _enough(plan, counts.PRICED),
             f"unless {same} {quiet_hours}",
         ),

@@ -6,7 +6,7 @@ from prefixwatch_alerts import _counts as counts
 from prefixwatch_alerts import _normal as normal
 from prefixwatch_alerts._counts import IS_HIT, IS_INELIGIBLE, IS_MISS, IS_READ, IS_SERVED, per_second
 from prefixwatch_alerts._expr import Labels, by, grouped, lines, on, total, window
-from prefixwatch_alerts._latch import CHANCE, Fault, Latch
+from prefixwatch_alerts._latch import CHANCE, SINCE, Fault, Latch, of
 from prefixwatch_alerts._normal import Yardstick
 from prefixwatch_alerts._plan import MEDIUM, MINUTE, Plan, Tuning
 from prefixwatch_alerts._promql import selector
@@ -17,7 +17,7 @@ _HIT_RATE_POINTS = {"low": 0.25, "normal": 0.15, "high": 0.08}
 _SHARE_LOST = {"low": 0.5, "normal": 0.3, "high": 0.2}
 _COST_ABOVE_NORMAL = {"low": 0.67, "normal": 0.5, "high": 0.33}  # three times, twice, and half as much again
 
-THIN = 0.5  # under this share of its normal traffic, expiry alone can make a route dear
+_THIN = 0.5  # under this share of its normal traffic, expiry alone can make a route dear
 
 _THINNING = "model:prompt_cache_traffic_per_normal:ratio"
 ALLOWED_MISSES = "model:prompt_cache_misses:allowed"
@@ -49,6 +49,10 @@ def _against(yardstick: Yardstick, own: Labels, pooled: Labels, operator: str, s
         f"{series} {operator} {on(own)} group_left () {yardstick.own}",
         f"or {series} {operator} {on(pooled)} group_left () {yardstick.pooled}",
     )
+
+
+def _thinning(traffic: Yardstick, own: Labels, pooled: Labels, eligible: str) -> str:
+    return f"clamp_max({per_second(_against(traffic, own, pooled, '/', eligible))}, 1)"
 
 
 def _thinned(yardstick: Yardstick, own: Labels, pooled: Labels, thinning: str) -> str:
@@ -108,7 +112,7 @@ def _hit_rate(plan: Plan) -> Iterator[Rule]:
     yield Rule(
         _THINNING,
         "HIT RATE DROP. First k: each model's eligible traffic as a share of the normal, at most 1.",
-        f"clamp_max({per_second(_against(normal.TRAFFIC, plan.model, plan.prefix_class, '/', counts.MODEL_ELIGIBLE))}, 1)",
+        _thinning(normal.TRAFFIC, plan.model, plan.prefix_class, counts.MODEL_ELIGIBLE),
     )
     yield Rule(
         ALLOWED_MISSES,
@@ -187,8 +191,8 @@ def _displacement(plan: Plan) -> Rule:
         _DISPLACED,
         "New short queries lower the share too, and are no fault. So eligible traffic must have been displaced: "
         "either it has just fallen while ineligible traffic rose to match, or it is all but gone while prompts of "
-        "its size arrive ineligible, far more often than is normal.",
-        lines(suddenly, f"or {same} {entirely}"),
+        "its size arrive ineligible, far more often than is normal. Once confirmed, that need not be shown again.",
+        lines(suddenly, f"or {same} {entirely}", f"or {same} {of(SINCE, Fault.COVERAGE_LOST)} > 0"),
     )
 
 
@@ -230,8 +234,8 @@ def _token_reuse(plan: Plan) -> Iterator[Rule]:
 def _tenant(plan: Plan) -> Iterator[Rule]:
     latch = Latch(plan, Fault.TENANT_DROP, plan.tenant)
     same, route = on(latch.windowed), on((*plan.route, "window"))
-    traffic = _against(normal.TENANT_TRAFFIC, plan.tenant, plan.route, "/", counts.TENANT_ELIGIBLE)
-    yield Rule(_TENANT_THINNING, "TENANT DROP. As for a hit rate drop.", f"clamp_max({per_second(traffic)}, 1)")
+    thinning = _thinning(normal.TENANT_TRAFFIC, plan.tenant, plan.route, counts.TENANT_ELIGIBLE)
+    yield Rule(_TENANT_THINNING, "TENANT DROP. As for a hit rate drop.", thinning)
     yield Rule(
         _TENANT_EXCESS,
         "",
@@ -251,9 +255,9 @@ def _tenant(plan: Plan) -> Iterator[Rule]:
     )
 
 
-def thin_traffic(plan: Plan, span: str) -> str:
-    served = selector(counts.SERVED, window(span))
-    return f"{served} < {on(plan.route)} {THIN} * {plan.windows[span]} * {normal.SERVED_RATE}"
+def thin_traffic(plan: Plan) -> str:
+    served = selector(counts.SERVED, window(MEDIUM))
+    return f"{served} < {on(plan.route)} {_THIN} * {plan.windows[MEDIUM]} * {normal.SERVED_RATE}"
 
 
 def _cost(plan: Plan) -> Iterator[Rule]:
@@ -270,5 +274,5 @@ def _cost(plan: Plan) -> Iterator[Rule]:
         requests=counts.PRICED,
         thresholds=_COST_ABOVE_NORMAL,
         chance=4,
-        only=f"unless {on(plan.route)} {thin_traffic(plan, MEDIUM)}",
+        only=f"unless {on(plan.route)} {thin_traffic(plan)}",
     )

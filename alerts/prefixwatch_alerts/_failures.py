@@ -8,7 +8,7 @@ from prefixwatch_alerts._drops import ALLOWED_MISSES
 from prefixwatch_alerts._expr import by, grouped, lines, on, total, window
 from prefixwatch_alerts._latch import CHANCE, Fault, Latch
 from prefixwatch_alerts._normal import BREAK_EVEN
-from prefixwatch_alerts._plan import MEDIUM, MINUTE, Plan, Tuning
+from prefixwatch_alerts._plan import LONG, MEDIUM, MINUTE, Plan, Tuning
 from prefixwatch_alerts._promql import NORMAL_HIT_RATE, equals, selector
 from prefixwatch_alerts._yaml import Rule
 
@@ -17,8 +17,7 @@ _NEARLY_ALL = 0.95
 PAID_MISSES = "model:prompt_cache_paid_misses:increase"
 _WRITE_ONLY_TRIES = "route:prompt_cache_hits_and_paid_misses:increase"
 _WRITE_ONLY_SHARE = "route:prompt_cache_paid_misses_per_try:ratio"
-_NOCACHE_TRIES = "route_model:prompt_cache_eligible:increase"
-NOCACHE_SHARE = "route_model:prompt_cache_nocache_per_eligible:ratio"
+NOCACHE_SHARE = "model:prompt_cache_nocache_per_eligible:ratio"
 
 IS_NOCACHE = equals("outcome", Outcome.MISS_NOCACHE)
 
@@ -42,11 +41,11 @@ def _failure(
         beyond_chance = f"{size} > {same} {tolerable:g} + {chance:g} / sqrt({enough})"
         return lines(latch.suspicion(level, size, _NEARLY_ALL, beyond_chance), only)
 
-    # A route can fail on several models at once, so each window is joined to the levels by itself.
+    # A route can fail on several models at once, and PromQL cannot join those to several windows in one step.
     due = grouped(
         "\nor ".join(
             f"{latch.last_level} * {on(plan.route)} group_left (window) {selector(counts.SERVED, window(name))}"
-            for name in list(plan.windows)[1:]
+            for name in (MEDIUM, LONG)
         )
     )
     still_failing = grouped(f"{size} > {same} 0.9 - 1 / sqrt({tries})", f"and {same} {failures} > {same} 0.1 * {due}")
@@ -96,21 +95,16 @@ def _write_only(plan: Plan) -> Iterator[Rule]:
 
 
 def _nocache(plan: Plan) -> Iterator[Rule]:
-    latch = Latch(plan, Fault.MISS_NOCACHE, (*plan.route, "provider", "model"))
-    yield Rule(
-        _NOCACHE_TRIES,
-        "MISS NOCACHE. Judged for each model, as each has its own minimum.",
-        total(latch.windowed, counts.REQUESTS, counts.IS_ELIGIBLE),
-    )
+    latch = Latch(plan, Fault.MISS_NOCACHE, plan.model)
     yield Rule(
         NOCACHE_SHARE,
-        "",
-        lines(total(latch.windowed, counts.REQUESTS, IS_NOCACHE), f"/ {on(latch.windowed)} {_NOCACHE_TRIES}"),
+        "MISS NOCACHE. Judged for each model and prefix class: a model has its own minimum, a class its own length.",
+        lines(total(latch.windowed, counts.REQUESTS, IS_NOCACHE), f"/ {on(latch.windowed)} {counts.MODEL_ELIGIBLE}"),
     )
     yield from _failure(
         latch,
         size=NOCACHE_SHARE,
-        tries=_NOCACHE_TRIES,
+        tries=counts.MODEL_ELIGIBLE,
         tolerable=0.5,
         chance=CHANCE,
         about="nearly all marked requests store nothing, and too many to be a run of short first turns.",

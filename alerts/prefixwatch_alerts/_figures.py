@@ -41,7 +41,7 @@ def figure_rules(plan: Plan) -> Iterator[Rule]:
     share = by("sum", reason, f"{counts.REASONS} / {windowed} group_left () {NOW}")
     yield Rule(
         REASON_GROWTH,
-        "How much each miss reason has grown, as a share of requests. On a route that never cached well, all is growth.",
+        "How much each miss reason has grown, as a share of requests. If the route never cached well, all has.",
         lines(share, f"- {on(reason)} {grouped(normal.REASON_SHARE, once_healthy)}", f"or {on(reason)} {share}"),
     )
     yield per_day(SPENT, "Dollars a day at the present traffic. Less than a cent is left out.", counts.COST)

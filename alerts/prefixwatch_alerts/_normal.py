@@ -4,15 +4,16 @@ Each learned series is a running total in which old traffic fades, so no rule re
 """
 
 from collections.abc import Callable, Iterator
+from hashlib import sha256
 from typing import NamedTuple
 
 from prefixwatch._names import OTHER, TokenKind
 from prefixwatch_alerts import _counts as counts
 from prefixwatch_alerts._counts import IS_ELIGIBLE, IS_HIT, IS_INELIGIBLE, IS_MISS
 from prefixwatch_alerts._expr import Labels, by, grouped, lines, on, share, total, window
-from prefixwatch_alerts._latch import FORGETTING, MEMORY, PAGES, Fault, lately
+from prefixwatch_alerts._latch import FORGETTING, MEMORY, PAGES, SUSPECTED, Fault, lately, of
 from prefixwatch_alerts._plan import DAY, LONG, MINUTE, SHORT, Plan
-from prefixwatch_alerts._promql import NORMAL_HIT_RATE, equals, one_of, selector
+from prefixwatch_alerts._promql import NORMAL_HIT_RATE, equals, one_of, quoted, selector
 from prefixwatch_alerts._yaml import Rule
 
 INTERVAL = 4 * MINUTE  # inside the 5 minutes for which a recorded sample stays visible
@@ -81,7 +82,10 @@ def weighted_input(labels: Labels, tokens: str) -> str:
 
 def new_normal_rules(plan: Plan) -> Iterator[Rule]:
     for route, change in plan.new_normals.items():
-        yield Rule(_NEW_NORMAL, "A route's `new_normal` setting.", "vector(1)", {"route": route, "change": change})
+        # A user's text stays out of `labels`, which vmalert reads as templates.
+        named = f'label_replace(vector(1), "route", {quoted(route.replace("$", "$$"))}, "", "")'
+        digest = sha256(repr((route, change)).encode()).hexdigest()[:12]
+        yield Rule(_NEW_NORMAL, "A route's `new_normal` setting, by its hash.", named, {"change": digest})
     if plan.new_normals:
         known = f"last_over_time({_NEW_NORMAL}[{plan.span(MEMORY)}] offset {plan.span(_RELEARN)})"
         yield Rule(
@@ -136,11 +140,12 @@ def _totals(plan: Plan) -> Iterator[Rule]:
 
     model = [
         pause(plan.prefix_class, Fault.COVERAGE_LOST, Fault.HIT_RATE_DROP, Fault.TOKEN_REUSE_DROP),
-        pause((*plan.route, "provider", "model"), Fault.MISS_NOCACHE),
+        pause(plan.model, Fault.MISS_NOCACHE),
         pause(plan.route, Fault.WRITE_ONLY),
     ]
     tenant = [pause(plan.tenant, Fault.TENANT_DROP), pause(plan.route, *PAGES)]
-    route = [pause(plan.route, *PAGES, Fault.COST_RISE)]
+    # A cost rise takes longer to confirm than learning is delayed.
+    route = [pause(plan.route, *PAGES, Fault.COST_RISE), f"{on(plan.route)} {of(SUSPECTED, Fault.COST_RISE)}"]
 
     yield learned(
         _REQUESTS,
@@ -218,8 +223,8 @@ def _yardsticks(plan: Plan) -> Iterator[Rule]:
         yield Rule(yardstick.own, about, lines(formula(plan.model), f"and {on(plan.model)} {_MODEL_READY}"))
         yield Rule(yardstick.pooled, "", _when_class_ready(plan, formula(plan.prefix_class)))
 
-    tenant_ready = lines(_enough(plan.tenant, _TENANT_REQUESTS), f"and {on(plan.route)} {_CLASS_READY}")
     route_ready = f"and {on(plan.route)} {_CLASS_READY}"
+    tenant_ready = lines(_enough(plan.tenant, _TENANT_REQUESTS), route_ready)
     yield Rule(
         TENANT_MISS_RATE.own,
         "The same for each named tenant, and for the whole route, which stands in for a new tenant.",

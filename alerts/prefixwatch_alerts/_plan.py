@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable
 from typing import NamedTuple, TypeVar
 
+from prefixwatch._errors import UserError
 from prefixwatch._settings import Settings
 from prefixwatch._settings._alerts import RouteAlertSettings
 from prefixwatch_alerts._expr import Labels, grouped
@@ -26,6 +27,9 @@ class Plan:
     def __init__(self, settings: Settings) -> None:
         self.alerts = settings.alerts
         self.routes = {name: route.alerts for name, route in settings.routes.items()}
+        for name, route in self.routes.items():
+            if taken := sorted(set(route.labels) & set(self.alerts.group_by)):
+                raise UserError(f"the labels of route {name!r} cannot hold {taken[0]!r}, which is in alerts.group_by")
         self.new_normals = {name: route.new_normal for name, route in self.routes.items() if route.new_normal}
         self.windows = {name: self.seconds(length, _SHORTEST_SPAN) for name, length in _WINDOWS.items()}
 

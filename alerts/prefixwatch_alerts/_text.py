@@ -11,7 +11,6 @@ from prefixwatch_alerts._plan import Plan
 from prefixwatch_alerts._promql import equals, one_of, quoted, selector
 
 PERCENT = "humanizePercentage"
-DOLLARS = 'printf "$%.2f"'
 SMALL_DOLLARS = 'printf "$%.4f"'
 
 _HERE = "%[1]s"  # in a query, stands for the matchers of the alert's route
@@ -26,7 +25,7 @@ def literal(text: str) -> str:
 def template(plan: Plan, *parts: str) -> str:
     """The parts, one to a line of the template. They print with nothing in between."""
     pattern = ", ".join(f"{label}=%q" for label in plan.route)
-    values = " ".join(f'(or $labels.{label} "")' for label in plan.route)
+    values = " ".join(f"$labels.{label}" for label in plan.route)
     return "\n".join([f"{{{{ $route := printf `{pattern}` {values} -}}}}", *parts])
 
 
@@ -101,14 +100,12 @@ _COSTS = {
 
 def cost(plan: Plan, *measures: str) -> str:
     """The first of these measures that has a value."""
-    amount = f"{{{{ . | first | value | {DOLLARS} }}}}"
+    amount = '{{ . | first | value | printf "$%.2f" }}'
+    ending = " at the present traffic.{{ else -}}"
     tried = [*measures, SPENT]
     return template(
         plan,
-        *(
-            f"{{{{ with {_query(here(series))} }}}}{_COSTS[series].format(amount)} at the present traffic.{{{{ else -}}}}"
-            for series in tried
-        ),
+        *(f"{{{{ with {_query(here(series))} }}}}{_COSTS[series].format(amount)}{ending}" for series in tried),
         "Not known: there is no recent priced traffic." + "{{ end }}" * len(tried),
         f"{{{{- if {_query(now(here(counts.UNPRICED)))} }}}} Requests to an unpriced model are left out.{{{{ end }}}}",
     )

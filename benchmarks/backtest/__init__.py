@@ -1,0 +1,1 @@
+"""Replays simulated traffic through the default rules: `python -m benchmarks.backtest`."""

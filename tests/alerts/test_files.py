@@ -1,0 +1,164 @@
+"""The generated files load, are current, and keep the conventions that pint would check."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+import yaml
+
+from prefixwatch._names import METRICS
+from prefixwatch._settings import Settings
+from prefixwatch_alerts._files import alert_files
+from tests.alerts.support import AWKWARD_ROUTE, run_tool
+
+FILES = alert_files(Settings())
+GROUPS = yaml.safe_load(FILES["rules.yml"])["groups"]
+RULES = [rule for group in GROUPS for rule in group["rules"]]
+ALERTS = [rule for rule in RULES if "alert" in rule]
+RECORDED = {rule["record"] for rule in RULES if "record" in rule}
+SERIES = r"(?:\w+:)?prompt_cache_[\w:]+"
+
+EVERY_SETTING = f"""
+[alerts]
+group_by = ["cluster", "namespace"]
+ignore_routes = [{json.dumps(AWKWARD_ROUTE + "!")}, "line\\u2028break"]
+manifest_labels = {{ release = "monitoring" }}
+time_scale = 0.001
+receivers = {{ pagerduty_key_file = "/missing/key", slack_url_file = "/missing/url" }}
+[routes.{json.dumps(AWKWARD_ROUTE)}.alerts]
+sensitivity = "low"
+severity = "warning"
+new_normal = "{{{{ yes }}}}"
+"""
+
+
+def queries(rule):
+    """The rule's expression, and those in its templates."""
+    return [rule["expr"], *re.findall(r"printf `([^`]*)`", "".join(rule.get("annotations", {}).values()))]
+
+
+@pytest.mark.parametrize("name", ["rules.yml", "alertmanager.yml"])
+def test_the_committed_output_is_current(name):
+    committed = Path(__file__).parents[2] / "alerts/generated" / name
+    assert committed.read_text(encoding="utf-8") == FILES[name], "run `make generated`"
+
+
+@pytest.mark.parametrize("toml", ["", EVERY_SETTING], ids=["defaults", "every setting"])
+def test_the_files_load(generate, toml):
+    folder = generate(toml)
+    run_tool("promtool", "check", "rules", "--lint-fatal", folder / "rules.yml")
+    run_tool("vmalert", "-dryRun", f"-rule={folder / 'rules.yml'}")
+    run_tool("amtool", "check-config", folder / "alertmanager.yml")
+
+
+def test_the_manifest_holds_the_same_rules(generate):
+    folder = generate(EVERY_SETTING)
+    assert yaml.safe_load((folder / "prometheusrule.yml").read_text()) == {
+        "apiVersion": "monitoring.coreos.com/v1",
+        "kind": "PrometheusRule",
+        "metadata": {"name": "prefixwatch", "labels": {"release": "monitoring"}},
+        "spec": yaml.safe_load((folder / "rules.yml").read_text()),
+    }
+
+
+def test_grouping_labels_are_kept_wherever_the_job_is(generate):
+    lists = re.findall(r"\b(?:by|on) \(([^)]*\bjob\b[^)]*)\)", (generate(EVERY_SETTING) / "rules.yml").read_text())
+    assert len(lists) > 100
+    assert all(labels.startswith("cluster, namespace, job") for labels in lists)
+
+
+def test_each_alert_has_a_runbook_whose_queries_parse(tmp_path):
+    assert {name for name in FILES if "PromptCache" in name} == {rule["annotations"]["runbook_url"] for rule in ALERTS}
+    pasted = [found for text in FILES.values() for found in re.findall(r"```promql\n(.*?)```", text, re.DOTALL)]
+    assert len(pasted) >= len(ALERTS) == 10
+    assert set(re.findall(SERIES, "".join(pasted))) <= {metric.name for metric in METRICS}
+    rules = [{"record": f"query{index}", "expr": expr} for index, expr in enumerate(pasted)]
+    (tmp_path / "pasted.yml").write_text(json.dumps({"groups": [{"name": "runbooks", "rules": rules}]}))
+    run_tool("promtool", "check", "rules", tmp_path / "pasted.yml")
+
+
+def test_every_series_used_exists_and_every_series_recorded_is_used():
+    used = {
+        name
+        for rule in RULES
+        for expr in queries(rule)
+        for name in re.findall(SERIES, expr)
+        if name != rule.get("record")
+    }
+    assert used - {metric.name for metric in METRICS} == RECORDED
+
+
+def test_a_rule_reads_only_what_is_above_it_except_for_stored_state():
+    fast, slow = GROUPS
+    for group, other in ((fast, slow), (slow, fast)):
+        known = {rule.get("record") for rule in other["rules"]} | {"route:prompt_cache_fault:since"}
+        for rule in group["rules"]:
+            known.add(rule.get("record"))
+            assert RECORDED.intersection(re.findall(SERIES, rule["expr"])) <= known, rule
+
+
+def test_recorded_names_are_level_metric_operation():
+    assert all(re.fullmatch(r"[a-z_]+:prompt_cache_[a-z_]+(?<!_total):[a-z_]+", name) for name in RECORDED)
+
+
+def test_counters_are_only_counted_or_read_through_increase_over_four_samples():
+    uses = [
+        use for rule in RULES for use in re.findall(r"(\S*)prompt_cache_\w+_total(?:\{.*?\})?(\[\w+\])?", rule["expr"])
+    ]
+    assert set(uses) == {("(increase(", "[5m]"), ("(increase(", "[15m]"), ("(increase(", "[2h]"), ("(", "")}
+    assert uses.count(("(", "")) == FILES["rules.yml"].count("count by (job) (prompt_cache_requests_total)") == 1
+
+
+def test_only_what_every_engine_has_is_used():
+    shared = {
+        "increase",
+        "last_over_time",
+        "max_over_time",
+        "clamp_min",
+        "clamp_max",
+        "sqrt",
+        "label_replace",
+        "time",
+        "vector",
+    }
+    for rule in RULES:
+        assert set(re.findall(r"(\w+)\(", rule["expr"])) <= shared
+        assert not re.search(r"\btopk\b|@|offset -|\[\w+:", rule["expr"])
+        assert set(rule) <= {"record", "alert", "expr", "for", "labels", "annotations"}
+    assert [(group["interval"], set(group)) for group in GROUPS] == [
+        (interval, {"name", "interval", "rules"}) for interval in ("1m", "4m")
+    ]
+
+
+def test_no_regex_where_equality_does():
+    patterns = re.findall(r'[=!]~"(.*?)"', FILES["rules.yml"])
+    assert patterns
+    assert all("|" in pattern for pattern in patterns)
+
+
+@pytest.mark.parametrize("rule", ALERTS, ids=lambda rule: rule["alert"])
+def test_an_alert_has_a_condition_a_wait_and_the_labels_that_its_text_names(rule):
+    assert " > " in rule["expr"]
+    assert "for" in rule or "prompt_cache_fault:" in rule["expr"]
+    assert {"summary", "description", "dashboard_url", "runbook_url"} <= set(rule["annotations"])
+    text = "".join(rule["annotations"].values())
+    kept = re.match(r"\w+ by \((.*?)\)", rule["expr"])[1].split(", ")
+    assert set(re.findall(r"\$labels\.(\w+)", text)) <= set(kept)
+    assert not re.search(r"\| value }}|\$value", text)
+    assert "{{" not in "".join(rule["labels"].values())
+
+
+def test_pages_decide_from_requests_and_tokens_alone():
+    def sources(rule, seen):
+        for name, matchers in set(re.findall(rf"({SERIES})(\{{.*?\}})?", rule["expr"])) - seen:
+            seen.add((name, matchers))
+            if name not in RECORDED:
+                yield name
+            for other in RULES:
+                fault = other.get("labels", {}).get("fault", "")
+                if other.get("record") == name and ("fault" not in matchers or fault in matchers):
+                    yield from sources(other, seen)
+
+    for page in (rule for rule in ALERTS if rule["labels"]["severity"] == "critical"):
+        assert set(sources(page, set())) == {"prompt_cache_requests_total", "prompt_cache_tokens_total"}
