@@ -10,10 +10,8 @@ import pytest
 from google import genai
 from packaging.version import Version
 
-from tests.call_shapes.replies import BEDROCK_CLAUDE, CLAUDE, GEMINI, GPT
+from tests.call_shapes.replies import BEDROCK_CLAUDE, CLAUDE, GEMINI, GPT, QUESTION, SYSTEM
 
-QUESTION = [{"role": "user", "content": "Which word?"}]
-SYSTEM = [{"type": "text", "text": "Answer briefly.", "cache_control": {"type": "ephemeral"}}]
 MESSAGE_CALL = {"model": CLAUDE, "max_tokens": 16, "system": SYSTEM, "messages": QUESTION}
 CHAT_CALL = {"model": GPT, "messages": QUESTION}
 WITH_USAGE = {"stream_options": {"include_usage": True}}

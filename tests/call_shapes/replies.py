@@ -7,6 +7,8 @@ from zlib import crc32
 
 from tests.support.provider import Answer, sse
 
+QUESTION = [{"role": "user", "content": "Which word?"}]
+SYSTEM = [{"type": "text", "text": "Answer briefly.", "cache_control": {"type": "ephemeral"}}]
 TEXT = '{"word": "café"}'  # JSON, so that `parse` can read it
 PARTS = (TEXT[:9], TEXT[9:])
 TOKENS = {"read": 9000, "uncached": 5, "output": 7}

@@ -1,3 +1,4 @@
+import gc
 import gzip
 import inspect
 import json
@@ -8,8 +9,8 @@ from pydantic import BaseModel
 
 import prefixwatch
 from tests.call_shapes import replies
-from tests.call_shapes.clients import MESSAGE_CALL, QUESTION, SYSTEM, anthropic_at, since
-from tests.call_shapes.replies import CLAUDE, INVOKE_STREAM, MESSAGE, MESSAGE_STREAM, TEXT
+from tests.call_shapes.clients import MESSAGE_CALL, anthropic_at, since
+from tests.call_shapes.replies import CLAUDE, INVOKE_STREAM, MESSAGE, MESSAGE_STREAM, QUESTION, SYSTEM, TEXT
 from tests.support.provider import Answer, sse
 
 CLOUDS = pytest.mark.parametrize(
@@ -210,6 +211,7 @@ def test_an_error_event_in_a_stream(unchanged, watched, chunks, outcome):
         replies.after(MESSAGE_STREAM, chunks, *failure.body),
         raises=anthropic.APIStatusError,
     )
+    gc.collect()  # an older SDK leaves the stream open
     assert watched.outcomes() == {outcome: 1}
 
 

@@ -81,6 +81,7 @@ def test_automatic_function_calling_counts_each_turn(unchanged, watched):
     assert watched.outcomes() == {"hit": 2}
 
 
+@since(genai, "1.21")
 def test_retries_are_one_call(hits_once, provider):
     retries = {"attempts": 2, "initial_delay": 0.001, "max_delay": 0.001}
     hits_once(with_client(plain, retry_options=retries), replies.OVERLOADED, CONTENT)

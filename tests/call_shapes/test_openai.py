@@ -1,3 +1,4 @@
+import gc
 import json
 
 import openai
@@ -5,8 +6,8 @@ import pytest
 from pydantic import BaseModel
 
 from tests.call_shapes import replies
-from tests.call_shapes.clients import CHAT_CALL, QUESTION, RESPONSE_CALL, WITH_USAGE, openai_at, since
-from tests.call_shapes.replies import CHAT, CHAT_STREAM, GPT, RESPONSE, RESPONSE_STREAM, TEXT
+from tests.call_shapes.clients import CHAT_CALL, RESPONSE_CALL, WITH_USAGE, openai_at, since
+from tests.call_shapes.replies import CHAT, CHAT_STREAM, GPT, QUESTION, RESPONSE, RESPONSE_STREAM, TEXT
 from tests.support.provider import sse
 
 HAS_RESPONSES = since(openai, "1.66")
@@ -155,6 +156,7 @@ def test_an_error_in_a_chat_stream(unchanged, watched):
         replies.after(CHAT_STREAM, 1, *sse({"error": {"message": "upstream failed"}}).body),
         raises=openai.APIError,
     )
+    gc.collect()  # an older SDK leaves the stream open
     assert watched.outcomes() == {"error": 1}
 
 

@@ -2,13 +2,13 @@ import asyncio
 import queue
 
 import pytest
-from celery import Celery
+from celery import Celery, signals
 from celery.contrib.testing.worker import start_worker
 
 from tests.frameworks.probe import ACME, NOTHING, labels
 
 app = Celery(broker="memory://", set_as_current=False, fixups=[])
-app.conf.update(broker_transport_options={"polling_interval": 0.01}, worker_hijack_root_logger=False)
+app.conf.update(broker_transport_options={"polling_interval": 0.01})
 seen = queue.Queue()
 
 
@@ -31,6 +31,11 @@ def batch():
 @app.task(name="documents.fails")
 def fails():
     raise KeyError
+
+
+@signals.setup_logging.connect
+def leave_logging_alone(**_):
+    """With no receiver, the worker would take over this process's logging."""
 
 
 @pytest.fixture(scope="module")

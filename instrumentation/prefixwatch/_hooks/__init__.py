@@ -1,6 +1,6 @@
 """One hook for each SDK. A hook finds the request and the response, and leaves reading them to a wire format."""
 
-from prefixwatch._hooks import botocore, google_genai, stainless
+from prefixwatch._hooks import botocore, google_genai, litellm, stainless
 from prefixwatch._patching import Hook
 
 SDK_HOOKS: tuple[Hook, ...] = (
@@ -9,4 +9,5 @@ SDK_HOOKS: tuple[Hook, ...] = (
     botocore.HOOK,
     botocore.ASYNC_HOOK,
     google_genai.HOOK,
+    litellm.HOOK,
 )

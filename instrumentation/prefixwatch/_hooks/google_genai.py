@@ -6,6 +6,8 @@ from collections.abc import AsyncGenerator, Generator
 from functools import partial
 from typing import Any
 
+from msgspec import json
+
 from prefixwatch._faults import Guard
 from prefixwatch._formats.gemini import GEMINI_GENERATE
 from prefixwatch._hooks import _active
@@ -32,17 +34,22 @@ def _begin(client: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> OpenCa
     return None
 
 
+def _body_of(response: Any) -> bytes:
+    """Early 1.x releases hand over the parsed JSON."""
+    return json.encode(response) if isinstance(response, dict) else str(response.body).encode()
+
+
 def _see_response(call: OpenCall, response: Any) -> None:
     with _HOOK:
         call.answered()
-        call.document(response.body)
+        call.document(_body_of(response))
     call.finish()
 
 
 def _see_chunk(call: OpenCall, chunk: Any) -> None:
     with _HOOK:
         call.answered(streamed=True)
-        call.stream_document(chunk.body.encode())
+        call.stream_document(_body_of(chunk))
 
 
 def _wrap_request(original: Method) -> Method:

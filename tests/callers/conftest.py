@@ -1,0 +1,33 @@
+import asyncio
+import inspect
+import os
+from importlib.util import find_spec
+
+import pytest
+
+import prefixwatch
+from tests.call_shapes.replies import TEXT, TOKENS
+
+# Besides its prices, LiteLLM would download each of these.
+for _list in ("ANTHROPIC_BETA_HEADERS", "AUTOROUTER_PRESETS", "BLOG_POSTS", "POLICY_TEMPLATES"):
+    os.environ[f"LITELLM_LOCAL_{_list}"] = "True"
+
+# These libraries are not in .venv: `make test-compat` runs each file in an environment that has its library.
+_LIBRARIES = {"test_langchain.py": "langchain_core", "test_litellm.py": "litellm", "test_pydantic_ai.py": "pydantic_ai"}
+collect_ignore = [file for file, library in _LIBRARIES.items() if not find_spec(library)]
+
+
+@pytest.fixture
+def asks_once(provider, watched):
+    """`ask()` must return the answer's text, from one request that counts as one hit on the caller's route."""
+
+    def run(ask, answer, **labels):
+        provider.answer(answer)
+        with prefixwatch.scope(route="caller"):
+            text = ask()
+            assert (asyncio.run(text) if inspect.iscoroutine(text) else text) == TEXT
+        assert len(provider.requests) == 1
+        assert watched.outcomes() == watched.outcomes(route="caller", **labels) == {"hit": 1}
+        assert watched.tokens() == TOKENS
+
+    return run
