@@ -1,0 +1,48 @@
+"""The benchmark of miss reasons can pass and can fail, and its replicas really overlap their calls."""
+
+import pytest
+
+from benchmarks.causes.__main__ import measure
+from benchmarks.causes._faults import FAULTS
+from benchmarks.causes._score import Result, missed_targets
+from benchmarks.causes._traffic import FAULT_AT, Scenario, claude, marked, user
+from prefixwatch._names import Reason
+
+
+def result(cause, misses=100, **reasons):
+    return Result(
+        Scenario(cause, "route", None),
+        200,
+        misses,
+        dict.fromkeys(Reason, 0) | {Reason(name): count for name, count in reasons.items()},
+    )
+
+
+def test_every_reason_has_a_fault():
+    assert {scenario.cause for scenario in FAULTS} == set(Reason)
+
+
+@pytest.mark.parametrize(
+    ("reasons", "blamed", "missed"),
+    [
+        ({"expired": 9, "first_seen": 8}, 4, 0),
+        ({"expired": 9, "first_seen": 9}, 4, 1),
+        ({"expired": 8, "first_seen": 9}, 4, 1),
+        ({}, 4, 1),
+        ({"expired": 9}, 5, 1),
+    ],
+)
+def test_targets(reasons, blamed, missed):
+    healthy = result(None, system_changed=blamed, first_seen=100 - blamed)
+    assert len(list(missed_targets([result(Reason.EXPIRED, **reasons)], [healthy]))) == missed
+
+
+def test_replicas_share_the_provider_and_not_their_memory():
+    def fan_out(author):
+        system = marked(author.prose(2000))
+        for at in (*(FAULT_AT + number / 100 for number in range(20)), *(FAULT_AT + 60,) * 5):
+            yield claude(at, [user("Why?")], system=system)
+
+    [found] = measure([Scenario(Reason.CONCURRENT_WRITE, "fan-out", fan_out)], seed=1)
+    assert (found.requests, found.misses) == (25, 20)
+    assert (found.reasons[Reason.FIRST_SEEN], found.reasons[Reason.CONCURRENT_WRITE]) == (3, 17)
