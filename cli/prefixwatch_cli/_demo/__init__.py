@@ -44,7 +44,8 @@ def execute(arguments: argparse.Namespace) -> int:
     if missing := [package for package in _EXTRA if not find_spec(package)]:
         raise UserError(f"the demo needs more packages: pip install {' '.join(missing)}")
     for stop in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(stop, lambda number, frame: sys.exit(128 + number))
+        if signal.getsignal(stop) is not signal.SIG_IGN:  # as under nohup
+            signal.signal(stop, lambda number, frame: sys.exit(128 + number))
 
     screen.introduction()
     with tempfile.TemporaryDirectory(prefix="prefixwatch-demo-") as folder:
