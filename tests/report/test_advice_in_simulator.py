@@ -31,6 +31,7 @@ def agents(name, **options):
     return case("compaction", name, conversations, prefix_class="session", **defaults | options)
 
 
+SHARED = {"shared_system": True, "mean_gap": 60}
 CASES = [
     case("below_break_even", "a stamp in the system prompt", questions, ttl="5m", mean_gap=5, number=40, stamped=True),
     case("below_break_even", "the same on GPT", questions, model=GPT, ttl="5m", mean_gap=5, number=40, stamped=True),
@@ -45,12 +46,13 @@ CASES = [
     case("longer_ttl", "a call every 15 minutes", questions, ttl="5m", mean_gap=900),
     case("longer_ttl", "a prompt per tenant", questions, ttl="5m", mean_gap=60, prompts=10),
     case("longer_ttl", "conversations with pauses", conversations, pause=(0.4, 900)),
-    case("longer_ttl", "pauses, shared prompt", conversations, pause=(0.4, 900), shared_system=True, mean_gap=100),
+    case("longer_ttl", "pauses, shared prompt", conversations, pause=(0.4, 900), **SHARED),
     case("shorter_ttl", "quick conversations", conversations, ttl="1h", mean_gap=2000),
     case("shorter_ttl", "a few pauses", conversations, ttl="1h", mean_gap=2000, pause=(0.03, 900)),
     agents("a growing history"),
-    agents("lengths that vary widely", number=5, turns=(5, 80), shared_system=True, mean_gap=60),
+    agents("lengths that vary widely", number=5, turns=(5, 80), **SHARED),
     agents("a large opening", opening_tokens=100_000, turn_tokens=500, turns=(25, 35)),
+    agents("large openings that hit", opening_tokens=120_000, turn_tokens=200, turns=(10, 20), **SHARED),
     agents("a long-context price tier", model=TIERED_CLAUDE, number=2, turn_tokens=9000),
     agents("pauses beyond any TTL", pause=(0.05, 5000)),
     agents("GPT", model=GPT),
@@ -67,5 +69,31 @@ def test_following_the_advice_moves_the_bill_as_predicted(watched, request, kind
 
     predicted, saved = advice.usd_per_month * before.seconds / MONTH, before.bill - after.bill
     print(f"\n{request.node.callspec.id}: saved {saved / before.bill:.0%}, error {predicted / saved - 1:+.1%}")
-    assert saved == pytest.approx(predicted, rel=TOLERANCE)
     assert predicted == pytest.approx(saved, rel=TOLERANCE)
+
+
+def test_cutting_the_context_frees_as_much_rate_limit_as_predicted(watched):
+    workload = partial(questions, ttl="5m", mean_gap=2, number=60)
+    before = simulate(watched, workload(prompt_tokens=8000), model=EARLY_GPT)
+    (advice,) = before.report.advice
+    after = simulate(watched, workload(prompt_tokens=4000), model=EARLY_GPT)
+
+    minutes = before.seconds / 60
+    predicted, freed = advice.figures["read_tokens_per_minute"] / 2, (before.usage.input - after.usage.input) / minutes
+    print(f"\nrate_limit: half the context: error {predicted / freed - 1:+.1%}")
+    assert advice.figures["input_tokens_per_minute"] == pytest.approx(before.usage.input / minutes)
+    assert predicted == pytest.approx(freed, rel=TOLERANCE)
+
+
+@pytest.mark.parametrize(
+    "workload",
+    [
+        pytest.param(partial(questions, ttl="5m", mean_gap=5, number=40), id="a busy shared prompt"),
+        pytest.param(partial(questions, ttl="1h", mean_gap=900, number=40), id="slow traffic on the long TTL"),
+        pytest.param(partial(questions, ttl=None, mean_gap=5, number=40, prompt_tokens=500), id="too short to cache"),
+        pytest.param(partial(questions, ttl=None, mean_gap=5, number=40, stamped=True), id="no prefix repeats"),
+        pytest.param(partial(conversations, number=3), id="short conversations"),
+    ],
+)
+def test_a_route_with_nothing_to_gain_gets_no_advice(watched, workload):
+    assert simulate(watched, workload()).report.advice == []

@@ -10,6 +10,8 @@ from prefixwatch._settings import RouteSettings
 from prefixwatch_cli._report._schema import AdviceKind
 from prefixwatch_cli._report._traffic import INPUT, Traffic, ratio
 
+TOLERATED_DOUBT = 0.15  # of a saving
+
 _CHANGES = (
     Reason.SETTINGS_CHANGED,
     Reason.MODEL_CHANGED,
@@ -86,7 +88,7 @@ class Case:
     def prefix_class(self) -> str:
         requests = self.traffic.totals(names.REQUESTS, "prefix_class")
         reported = next((name for name in requests if requests[name] > _MOST * sum(requests.values())), UNKNOWN)
-        return self.settings.prefix_class or UNKNOWN if reported == UNKNOWN else reported
+        return reported if reported != UNKNOWN else self.settings.prefix_class or UNKNOWN
 
     @property
     def prompt_is_changing(self) -> bool:

@@ -14,6 +14,7 @@ _KEPT_SHARE = 1 / 3  # of the limit
 _SUMMARY_TOKENS = 2000
 _LONG_CONTEXT = 200_000  # where the dearer price tiers begin
 _SURCHARGED = 1.01
+_SMALLEST_RELIABLE_SAVING = 0.2  # of the cost; a smaller one is the difference of two large estimates
 
 
 class _Conversation(NamedTuple):
@@ -25,8 +26,12 @@ class _Conversation(NamedTuple):
     carry_price: float  # of sending one token of history once more: a read, or after a pause a new write
 
     @property
+    def end(self) -> float:
+        return self.start + self.growth * (self.turns - 1)
+
+    @property
     def context(self) -> float:
-        return self.start + self.growth * (self.turns - 1) / 2
+        return (self.start + self.end) / 2
 
 
 class _Policy(NamedTuple):
@@ -40,38 +45,33 @@ def compaction(case: PricedCase) -> Finding | None:
     conversation = _average_conversation(case)
     if conversation is None or conversation.context < _SMALLEST_CONTEXT:
         return None
-    leaves_tier = case.surcharge > _SURCHARGED and 2 * conversation.context - conversation.start > _LONG_CONTEXT
+    leaves_tier = case.surcharge > _SURCHARGED and conversation.end > _LONG_CONTEXT
     limit = min(_LIMIT_SHARE * conversation.context, _LONG_CONTEXT if leaves_tier else math.inf)
     policy = _Policy(limit, _KEPT_SHARE * limit)
 
-    conversations = case.requests(ELIGIBLE) / conversation.turns
-    usd = conversations * _saving(case, conversation, policy)
-    if leaves_tier:
-        opening = conversation.start * (case.write_price + case.prices.read) * (conversation.start > _LONG_CONTEXT)
-        usd += (case.surcharge - 1) * (case.cost / case.surcharge - conversations * opening)
-    else:
-        usd *= case.surcharge
+    usd = case.requests(ELIGIBLE) / conversation.turns * _saving(case, conversation, policy)
+    usd = usd + _surcharge_avoided(case, conversation) if leaves_tier else usd * case.surcharge
     if usd <= 0:
         return None
 
-    payback = math.ceil(_price_of_compacting(case, policy.limit, policy) / _saved_per_turn(conversation, policy))
-    # A long shared prompt with a short tail written after it gives the same counters as a conversation.
-    is_history = case.prefix_class == "session"
     assumptions = [
-        f"the {count(policy.kept)} tokens kept hold the tools, the system prompt and a summary of "
-        f"{count(_SUMMARY_TOKENS)} tokens, written by the same model",
-        f"a conversation lasts about {count(conversation.turns)} turns and grows {count(conversation.growth)} tokens a turn",
+        f"what is kept holds the tools, the system prompt and a summary of {count(_SUMMARY_TOKENS)} tokens, written "
+        "by the same model",
+        f"a conversation lasts about {count(conversation.turns)} turns and gains {count(conversation.growth)} tokens "
+        "on each",
     ]
     if leaves_tier:
         assumptions.append(f"long-context prices apply only above {count(_LONG_CONTEXT)} tokens")
-    if not is_history:
-        assumptions.append('the context is history: if so, set the route\'s prefix_class to "session" for the saving')
+    if doubt := _doubt(case, usd):
+        assumptions.append(doubt)
+    saved_per_turn = (policy.limit - policy.kept) * conversation.carry_price
+    payback = math.ceil(_price_of_compacting(case, policy.limit, policy) / saved_per_turn)
     return Finding(
         "compaction",
-        usd if is_history else None,
+        None if doubt else usd,
         f"Each request carries {count(conversation.context)} tokens of context and costs "
         f"{dollars(case.cost / case.traffic.requests_with_usage)}. Compact the history to {count(policy.kept)} tokens "
-        f"whenever it reaches {count(policy.limit)}: each compaction pays for itself after {payback} turns.",
+        f"whenever it reaches {count(policy.limit)}: each compaction pays for itself by turn {payback} after it.",
         assumptions,
         {
             "context_tokens": conversation.context,
@@ -83,24 +83,41 @@ def compaction(case: PricedCase) -> Finding | None:
     )
 
 
+def _doubt(case: PricedCase, usd: float) -> str | None:
+    """Why no saving can be promised."""
+    if case.prefix_class != "session":
+        # A long shared prompt with a short tail written after it gives the same counters as a conversation.
+        return 'the context is history (if so, set the route\'s prefix_class to "session" to see the saving)'
+    if usd < _SMALLEST_RELIABLE_SAVING * case.cost:
+        return "enough conversations outlast that, which is too close to put a figure on"
+    return None
+
+
 def _average_conversation(case: PricedCase) -> _Conversation | None:
-    hits, requests, read = case.requests(Outcome.HIT), case.requests(ELIGIBLE), case.tokens(TokenKind.READ, ELIGIBLE)
-    if not hits or not read or case.prefix_class not in ("session", UNKNOWN) or case.prompt_is_changing:
+    hits, misses, read = case.requests(Outcome.HIT), case.requests(MISSES), case.tokens(TokenKind.READ, ELIGIBLE)
+    if not (hits and read and case.prices.read) or case.prompt_is_changing:
         return None
     cold = (Gap.NO_TTL,) if case.uses_long_ttl else (Gap.LONG_TTL, Gap.NO_TTL)
-    appended = case.tokens(TokenKind.WRITE, Outcome.HIT) - case.rewritten_by_hits(cold)
-    if not case.behaviour.reports_writes and case.prefix_class == "session":
-        appended = case.tokens(TokenKind.UNCACHED, Outcome.HIT)
-    if appended < hits or not case.prices.read:
+    if case.behaviour.reports_writes and case.prefix_class in ("session", UNKNOWN):
+        new_on_hits = case.tokens(TokenKind.WRITE, Outcome.HIT) - case.rewritten_by_hits(cold)
+    elif case.prefix_class == "session":
+        new_on_hits = case.tokens(TokenKind.UNCACHED, Outcome.HIT)
+    else:
+        return None
+    if new_on_hits < hits:
         return None
 
-    growth, context = appended / hits, case.tokens(INPUT, ELIGIBLE) / requests
-    # A conversation opens with a miss, unless its system prompt is shared. It cannot open with less than nothing.
-    openings = case.requests(MISSES) - case.blamed_on(Reason.EXPIRED)
-    turns = min(requests / openings if openings > 0 else math.inf, 2 * context / growth + 1)
+    context = case.tokens(INPUT, ELIGIBLE) / (hits + misses)
+    new_on_misses = max(0, case.tokens(INPUT, MISSES) - case.repeated(MISSES))
+    openings = min(misses, case.blamed_on(Reason.FIRST_SEEN)) or misses
+    start = min(context, new_on_misses / openings, case.tokens(INPUT, MISSES) / misses) if misses else 0
+    # Openings cannot be counted, since one that shares its system prompt is a hit. But each token is new just once.
+    turns = (2 * context - start) * (hits + misses) / (new_on_hits + new_on_misses)
+    if turns <= 1:
+        return None
     rewritten = case.rewritten_by_hits(cold) + case.rewritten_by_misses(cold)
     carry_price = (read * case.prices.read + rewritten * case.write_price) / (read + rewritten)
-    return _Conversation(turns, context - growth * (turns - 1) / 2, growth, carry_price)
+    return _Conversation(turns, start, max(1, 2 * (context - start) / (turns - 1)), carry_price)
 
 
 def _saving(case: PricedCase, conversation: _Conversation, policy: _Policy) -> float:
@@ -127,5 +144,10 @@ def _price_of_compacting(case: PricedCase, context: float, policy: _Policy) -> f
     return context * prices.read + _SUMMARY_TOKENS * prices.output + policy.kept * (case.write_price - prices.read)
 
 
-def _saved_per_turn(conversation: _Conversation, policy: _Policy) -> float:
-    return (policy.limit - policy.kept) * conversation.carry_price
+def _surcharge_avoided(case: PricedCase, conversation: _Conversation) -> float:
+    """All of it, but for an opening that is in the dear tier before it can be compacted."""
+    at_base = case.cost / case.surcharge
+    if conversation.start > _LONG_CONTEXT:
+        openings = case.requests(ELIGIBLE) / conversation.turns
+        at_base -= openings * conversation.start * (case.write_price + case.prices.read)
+    return (case.surcharge - 1) * at_base

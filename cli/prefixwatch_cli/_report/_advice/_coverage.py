@@ -3,17 +3,16 @@
 from typing import NamedTuple
 
 from prefixwatch._names import Gap, Outcome, TokenKind
-from prefixwatch_cli._report._advice._case import Finding, PricedCase
+from prefixwatch_cli._report._advice._case import TOLERATED_DOUBT, Finding, PricedCase
 from prefixwatch_cli._report._traffic import INPUT
 from prefixwatch_cli._report._wording import count, duration, percent
 
 _LARGEST_KNOWN_MINIMUM = 4096
 
 # New tokens are either a tail, which stays after the marker, or a prefix's first use, which is written.
-# The metrics do not tell them apart, and the prefix class does.
-_NEW_TOKENS_WRITTEN = {"shared": 0, "tenant": 0, "session": 1, "document": 1}
+# The metrics do not tell them apart, and some prefix classes do.
+_NEW_TOKENS_WRITTEN = {"shared": 0, "session": 1, "document": 1}
 _NEW_TOKENS_WRITTEN_IF_UNKNOWN = 0.5
-_TOLERATED_DOUBT = 0.15  # of the saving
 
 
 class _Plan(NamedTuple):
@@ -41,9 +40,9 @@ def start_caching(case: PricedCase) -> Finding | None:
 
     share = min(1, plan.read / case.tokens(INPUT, Outcome.INELIGIBLE))
     assumptions = [f"writes cost {prices.multiple(plan.write_price)} and reads {prices.multiple(prices.read)}"]
-    is_known = plan.doubt_usd <= _TOLERATED_DOUBT * plan.usd
+    is_known = plan.doubt_usd <= TOLERATED_DOUBT * plan.usd
     if not is_known:
-        assumptions.append("the route's prefix_class, once set, would give the saving")
+        assumptions.append("some new input would be written too, and the metrics do not say how much")
     return Finding(
         "start_caching",
         plan.usd if is_known else None,

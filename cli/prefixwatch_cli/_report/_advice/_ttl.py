@@ -1,10 +1,8 @@
 """The short against the long TTL, from the measured gaps between reuses."""
 
 from prefixwatch._names import Gap, Outcome, TokenKind
-from prefixwatch_cli._report._advice._case import Finding, PricedCase
+from prefixwatch_cli._report._advice._case import TOLERATED_DOUBT, Finding, PricedCase
 from prefixwatch_cli._report._wording import duration, percent
-
-_TOLERATED_DOUBT = 0.15  # of the saving
 
 
 def longer_ttl(case: PricedCase) -> Finding | None:
@@ -31,13 +29,13 @@ def shorter_ttl(case: PricedCase) -> Finding | None:
     prices, short, long = case.prices, case.behaviour.ttl_seconds, case.behaviour.long_ttl_seconds
     if not (long and prices.long_write) or not case.uses_long_ttl or case.prompt_is_changing:
         return None
-    read, seen = case.tokens(TokenKind.READ), case.repeated(Outcome.HIT)
+    read, seen = case.tokens(TokenKind.READ), case.repeated(Outcome.HIT, (Gap.SHORT_TTL, Gap.LONG_TTL))
     if not read or not seen or case.period_seconds < long:
         return None
-    lost = case.repeated(Outcome.HIT, (Gap.LONG_TTL, Gap.NO_TTL)) * min(1, read / seen)
+    lost = case.repeated(Outcome.HIT, Gap.LONG_TTL) * min(1, read / seen)
     usd = case.long_writes * (prices.long_write - prices.write) - lost * (prices.write - prices.read)
     # A read of what another process wrote, or of what this one forgot, has no measured gap and may be lost too.
-    if max(0, read - seen) * (prices.write - prices.read) > _TOLERATED_DOUBT * usd:
+    if max(0, read - seen) * (prices.write - prices.read) > TOLERATED_DOUBT * usd:
         return None
     return Finding(
         "shorter_ttl",
