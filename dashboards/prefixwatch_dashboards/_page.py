@@ -4,7 +4,6 @@ import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import attr
 from grafanalib.core import (
     GRAPH_TOOLTIP_MODE_SHARED_CROSSHAIR,
     Annotations,
@@ -76,7 +75,8 @@ def _placed(rows: Sequence[Row]) -> list[Panel]:
     for height, panels, widths in rows:
         left = 0
         for panel, width in zip(panels, widths or [_GRID_WIDTH // len(panels)] * len(panels), strict=True):
-            placed.append(attr.evolve(panel, gridPos=GridPos(h=height, w=width, x=left, y=top)))
+            panel.gridPos = GridPos(h=height, w=width, x=left, y=top)
+            placed.append(panel)
             left += width
         top += height
     return placed

@@ -89,7 +89,6 @@ def graph(
         scaleDistributionLog=10,
         axisSoftMin=None if logarithmic else 0,
         axisSoftMax=1 if unit == "percentunit" else None,
-        showPoints="never" if stacked else "auto",
         tooltipMode="multi",
         tooltipSort="desc",
         overrides=[_override(name, style) for name, style in (styles or {}).items()],

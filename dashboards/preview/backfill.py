@@ -38,7 +38,7 @@ class Call:
     reason: Reason | None = None
     first_token: float | None = None
     more: tuple[tuple[Metric, Labels, float], ...] = ()  # what else one such call adds to
-    target: Labels = field(default_factory=lambda: {"job": "assistant", "instance": "a:9464"})
+    target: Labels = field(default_factory=lambda: {"job": "demo", "instance": "a:9464"})
 
 
 class History:

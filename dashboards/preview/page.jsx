@@ -13,7 +13,7 @@ const theme = createTheme({ colors: { mode: "dark" } });
 function Header({ dashboard: { title, picked, links } }) {
   return (
     <div style={{ height: HEADER, padding: `${MARGIN}px ${MARGIN + GAP}px`, display: "flex", gap: 24, alignItems: "baseline" }}>
-      <h4 style={{ flex: 1 }}>{[title, ...Object.values(picked)].join(" / ")}</h4>
+      <h4 style={{ flex: 1 }}>{[title, ...Object.values(picked)].join(" ")}</h4>
       {links.map((link) => (
         <span key={link.title}>{link.title}</span>
       ))}

@@ -1,4 +1,4 @@
-"""Three made-up hours of routes like the demo's. Forty minutes before the end, a release breaks doc-qa."""
+"""Three made-up hours of routes like the demo's. Forty minutes before the end, a release breaks one."""
 
 import math
 import random
@@ -12,10 +12,10 @@ from prefixwatch_alerts._promql import NORMAL_HIT_RATE
 from .backfill import Call, History
 
 MINUTES = 200
-BROKEN_ROUTE = "doc-qa"
+BROKEN_ROUTE = "/docs/{name}/ask"
 
 _RELEASE = MINUTES - 40
-_TARGET = {"job": "assistant", "instance": "a:9464"}
+_TARGET = {"job": "demo", "instance": "a:9464"}
 _TENANTS = {"acme": 0.34, "globex": 0.2, "initech": 0.12, names.OTHER: 0.34}
 
 
@@ -49,20 +49,20 @@ def sample_history(end: int) -> History:
         history.gauge("ALERTS", {"job": _TARGET["job"], **labels}, 1, since=since)
 
     haiku = "claude-haiku-4-5"
-    cached(Call("support-chat", Outcome.HIT, 6000, 300, 40, 220, prefix_class="session", first_token=0.5), 150, 0.93)
-    cached(Call("classify", Outcome.HIT, 2900, 0, 350, 20, model="gpt-5-mini"), 400, 0.97)
-    cached(Call("agent", Outcome.HIT, 180_000, 1500, 20, 600, prefix_class="session", long_ttl=True), 14, 0.995)
+    cached(Call("/support/chat", Outcome.HIT, 6000, 300, 40, 220, prefix_class="session", first_token=0.5), 150, 0.93)
+    cached(Call("/search", Outcome.HIT, 2900, 0, 350, 20, model="gpt-5-mini"), 400, 0.97)
+    cached(Call("/agent/step", Outcome.HIT, 180_000, 1500, 20, 600, prefix_class="session", long_ttl=True), 14, 0.99)
     cached(Call(BROKEN_ROUTE, Outcome.HIT, 9000, 0, 700, 260, prefix_class="document", first_token=0.6), 45, 0.88, 0.1)
-    add(Call("extract", Outcome.MISS_WRITE, 0, 5200, 300, 120, reason=Reason.TOOLS_CHANGED), 25)
-    add(Call("summarize", Outcome.MISS_NOCACHE, 0, 0, 3300, 180, model=haiku, reason=Reason.BELOW_MINIMUM), 30)
-    add(Call("autocomplete", Outcome.INELIGIBLE, 0, 0, 240, 30, model=haiku), 120)
+    add(Call("/invoices/extract", Outcome.MISS_WRITE, 0, 5200, 300, 120, reason=Reason.TOOLS_CHANGED), 25)
+    add(Call("/summarise", Outcome.MISS_NOCACHE, 0, 0, 3300, 180, model=haiku, reason=Reason.BELOW_MINIMUM), 30)
+    add(Call("/classify", Outcome.INELIGIBLE, 0, 0, 240, 30, model=haiku), 120)
     repeats = ((names.REPEATED_TOKENS, {"gap": Gap.SHORT_TTL}, 2200),)
-    add(Call("translate", Outcome.INELIGIBLE, 0, 0, 2600, 400, model="house-model", more=repeats), 6)
-    add(Call("support-chat", Outcome.UNKNOWN), 1)
-    add(Call("support-chat", Outcome.ERROR), 0.5)
+    add(Call("/translate", Outcome.INELIGIBLE, 0, 0, 2600, 400, model="house-model", more=repeats), 6)
+    add(Call("/support/chat", Outcome.UNKNOWN), 1)
+    add(Call("/support/chat", Outcome.ERROR), 0.5)
     fire("PromptCacheHitRateDrop", BROKEN_ROUTE, _RELEASE + 6)
-    fire("PromptCacheWriteOnly", "extract", 0)
-    fire("PromptCacheMissNoCache", "summarize", 0)
+    fire("PromptCacheWriteOnly", "/invoices/extract", 0)
+    fire("PromptCacheMissNoCache", "/summarise", 0)
     for hook in ("anthropic", "openai"):
         history.gauge(names.HOOK_WORKING.name, {**_TARGET, "hook": hook}, 1)
     return history
