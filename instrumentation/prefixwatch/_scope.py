@@ -119,6 +119,8 @@ class scope:
                 try:
                     step, value = generator.asend, (yield item)
                 except BaseException as error:
+                    if cast(Any, generator).ag_frame is None or cast(Any, generator).ag_running:
+                        raise  # a loop that shuts down closes both generators, in any order
                     step, value = generator.athrow, error
 
         return scoped

@@ -124,6 +124,20 @@ def test_a_stream_has_the_labels_of_where_it_was_opened_though_it_is_sent_later(
     hits_once(with_client(read_elsewhere_async), CONTENT_STREAM, route="opener")
 
 
+def test_scoped_streams_left_open_do_not_upset_the_loops_shutdown(unchanged):
+    held, complaints = [], []
+
+    async def leave_open(client):
+        asyncio.get_running_loop().set_exception_handler(lambda loop, context: complaints.append(context))
+        for _ in range(10):  # the loop closes generators in no fixed order
+            with prefixwatch.scope(route="opener"):
+                held.append(await client.aio.models.generate_content_stream(**CONTENT_CALL))
+            await anext(held[-1])
+
+    unchanged(with_client(leave_open), CONTENT_STREAM)
+    assert not [context for context in complaints if "GeneratorExit" in str(context.get("exception"))]
+
+
 def test_other_endpoints_are_not_counted(unchanged, watched):
     unchanged(with_client(lambda client: client.models.count_tokens(**CONTENT_CALL)), {"totalTokens": 3})
     assert watched.outcomes() == {}

@@ -67,7 +67,7 @@ _streaming_by_response: WeakKeyDictionary[Any, _Attempts] = WeakKeyDictionary()
 
 
 @lru_cache(64)
-def _cloud_of(client_class: Any) -> str | None:
+def _cloud_of(client_class: type) -> str | None:
     names = " ".join(base.__name__ for base in client_class.__mro__)
     return next((provider.name for word, provider in _CLOUD_CLIENTS.items() if word in names), None)
 
@@ -78,7 +78,7 @@ def _begin(sdk: _Sdk, client: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
             options = kwargs["options"] if "options" in kwargs else args[1]
             wire_format = sdk.endpoints.get(options.url.partition("?")[0])
             if wire_format and options.method.lower() == "post":
-                provider = watcher.provider_at(str(client.base_url)) or _cloud_of(type(client)) or sdk.provider
+                provider = watcher.provider_at(str(client.base_url)) or _cloud_of(client.__class__) or sdk.provider
                 return _Attempts(watcher, watcher.start(), wire_format, provider, table(options.json_data).get("model"))
     return None
 
