@@ -1,0 +1,126 @@
+"""`prefixwatch doctor`: tries each hook on the libraries of this Python, and says where metrics would go."""
+
+import argparse
+import logging
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from importlib import import_module
+from importlib.metadata import PackageNotFoundError, entry_points, version
+from logging.handlers import BufferingHandler
+from pathlib import Path
+from typing import NamedTuple
+
+from prefixwatch._faults import logger
+from prefixwatch._frameworks import FRAMEWORK_HOOKS
+from prefixwatch._hooks import SDK_HOOKS
+from prefixwatch._labels import label_text
+from prefixwatch._patching import Hook, Patcher
+from prefixwatch._settings import Settings, load_settings
+
+_UNSEEN = (
+    "batches and background responses, whose usage arrives later",
+    "WebSocket APIs: OpenAI Realtime and responses.connect, Gemini Live, Bedrock's bidirectional streams",
+    "Gemini's Interactions API, and Claude through LiteLLM's native Messages API",
+    "any other client: count its calls with prefixwatch.record_cache_outcome",
+    "the usage of an OpenAI chat stream without stream_options.include_usage, which counts as unknown",
+)
+
+
+class _Finding(NamedTuple):
+    library: str
+    installed: bool
+    problem: str | None = None
+
+    def __str__(self) -> str:
+        state = f"NOT HOOKED: {self.problem}" if self.problem else "hooked" if self.installed else "not installed"
+        return f"{self.library:<24} {state}"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--config", type=Path, metavar="FILE", help="the settings (default: ./prefixwatch.toml)")
+    parser.epilog = "Run it in the service's environment. It exits with 1 if a hook fails or no SDK is installed."
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    settings = load_settings(arguments.config)
+    destinations = list(_destinations(settings))  # first, as importing LiteLLM loads a .env file
+    os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"  # or importing it would download its price list
+    sdks = [_examine(hook) for hook in SDK_HOOKS]
+    frameworks = [_examine(hook) for hook in FRAMEWORK_HOOKS if hook.distribution]
+    sections: dict[str, Sequence[object]] = {
+        f"SDKs in {sys.executable}": sdks,
+        "Routes come from prefixwatch.scope, or else": frameworks,
+        "Tenants come from": list(_tenant_sources(settings)),
+        "Metrics go to": destinations,
+        "Not seen": _UNSEEN,
+    }
+    print("\n\n".join("\n  ".join([title, *map(str, lines)]) for title, lines in sections.items()))
+    if not any(sdk.installed for sdk in sdks):
+        print("\nNo supported SDK is installed: install prefixwatch in the service's environment, and run this there.")
+        return 1
+    return int(any(finding.problem for finding in (*sdks, *frameworks)))
+
+
+def _examine(hook: Hook) -> _Finding:
+    try:
+        library = f"{hook.distribution} {version(hook.distribution)}"
+    except PackageNotFoundError:
+        return _Finding(hook.distribution, installed=False)
+    try:
+        for patch in hook.patches:
+            import_module(patch.module)
+    except Exception as error:
+        return _Finding(library, True, label_text(f"importing it raises {type(error).__name__}: {error}"))
+    return _Finding(library, True, _patching_problem(hook))
+
+
+def _patching_problem(hook: Hook) -> str | None:
+    """The warning that the service would log."""
+    patcher, warnings = Patcher([hook]), BufferingHandler(capacity=sys.maxsize)
+    warnings.setLevel(logging.WARNING)
+    logger.addHandler(warnings)
+    try:
+        patcher.install(lambda name, working: None)
+    finally:
+        patcher.remove()
+        logger.removeHandler(warnings)
+    return next((record.getMessage().removeprefix("prefixwatch: ") for record in warnings.buffer), None)
+
+
+def _tenant_sources(settings: Settings) -> Iterator[str]:
+    yield "prefixwatch.scope"
+    if settings.tenants.header:
+        yield f"the header {label_text(settings.tenants.header)}"
+    if settings.tenants.baggage:
+        yield f"the baggage key {label_text(settings.tenants.baggage)}"
+    if not settings.tenants.header and not settings.tenants.baggage:
+        yield "nowhere else: set tenants.header or tenants.baggage to name them with no code change"
+
+
+def _destinations(settings: Settings) -> Iterator[str]:
+    meter_provider = "the service's OpenTelemetry meter provider"
+    if folder := os.environ.get("PROMETHEUS_MULTIPROC_DIR"):
+        registry = f"prometheus_client's multiprocess files in {folder}, which the service must serve"
+    else:
+        registry = "prometheus_client's default registry, which the service must serve"
+    if not entry_points(group="opentelemetry_configurator"):
+        configured_provider = f"{meter_provider}, which nothing sets up: install opentelemetry-distro"
+    else:
+        configured_provider = meter_provider
+    ways = {
+        "prefixwatch run": _destination_of_run(settings),
+        "opentelemetry-instrument": registry if settings.metrics == "prometheus" else configured_provider,
+        "prefixwatch.instrument()": meter_provider if settings.metrics == "otel" else registry,
+    }
+    for way, destination in ways.items():
+        yield f"{way:<24} {destination}"
+
+
+def _destination_of_run(settings: Settings) -> str:
+    if settings.metrics == "otel":
+        from prefixwatch_cli._run._otlp import otlp_exporter
+
+        return otlp_exporter("METRICS")[1]
+    host = f"[{settings.metrics_host}]" if ":" in settings.metrics_host else settings.metrics_host
+    return f"http://{host}:{settings.metrics_port}/metrics"
