@@ -35,10 +35,6 @@ class Run(NamedTuple):
     usage: Usage
     seconds: float
 
-    @property
-    def savings(self):
-        return [advice for advice in self.report.advice if advice.kind != "rate_limit"]
-
 
 def simulate(watched, workload, *, model=CLAUDE, prefix_class=None):
     now = bill = 0

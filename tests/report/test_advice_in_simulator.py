@@ -1,6 +1,8 @@
 """Each piece of advice is followed, and the simulator's bill must move as predicted. Run with -s to see the errors."""
 
+import random
 from functools import partial
+from statistics import median
 
 import pytest
 
@@ -60,16 +62,59 @@ CASES = [
 ]
 
 
+def random_traffic(seed):
+    pick = random.Random(seed).choice
+    if seed % 2:
+        choices = {
+            "ttl": ["5m", "5m", "1h"],
+            "number": [2, 4, 6],
+            "turns": [(4, 8), (10, 20), (3, 50), (30, 40), (60, 70)],
+            "opening_tokens": [300, 300, 30_000, 120_000],
+            "turn_tokens": [200, 1500, 5000],
+            "pause": [(0, 0), (0, 0), (0.1, 900), (0.3, 900), (0.05, 5000)],
+            "shared_system": [False, True],
+            "mean_gap": [30, 600],
+        }
+        workload, traffic = conversations, {"model": pick([CLAUDE, TIERED_CLAUDE]), "prefix_class": "session"}
+    else:
+        choices = {
+            "ttl": [None, None, "5m", "1h"],
+            "mean_gap": [5, 60, 400, 3000],
+            "prompts": [1, 8, 50],
+            "question_tokens": [50, 2000],
+        }
+        workload, traffic = questions, {"prefix_class": pick([None, "tenant"])}
+    return partial(workload, seed=seed, **{name: pick(values) for name, values in choices.items()}), traffic
+
+
+def follow(watched, workload, traffic):
+    """The kind of advice, the share of the bill that it saved, and the prediction's error. None if it promises none."""
+    before = simulate(watched, workload(), **traffic)
+    if not (promises := [advice for advice in before.report.advice if advice.usd_per_month]):
+        return None
+    (advice,) = promises
+    after = simulate(watched, workload(**FOLLOW[advice.kind](advice.figures)), **traffic)
+    predicted, saved = advice.usd_per_month * before.seconds / MONTH, before.bill - after.bill
+    return advice.kind, saved / before.bill, predicted / saved - 1
+
+
 @pytest.mark.parametrize(("kind", "workload", "traffic"), CASES)
 def test_following_the_advice_moves_the_bill_as_predicted(watched, request, kind, workload, traffic):
-    before = simulate(watched, workload(), **traffic)
-    (advice,) = before.savings
-    assert advice.kind == kind
-    after = simulate(watched, workload(**FOLLOW[kind](advice.figures)), **traffic)
+    followed, saved, error = follow(watched, workload, traffic)
+    print(f"\n{request.node.callspec.id}: saved {saved:.0%}, error {error:+.1%}")
+    assert followed == kind
+    assert abs(error) <= TOLERANCE
 
-    predicted, saved = advice.usd_per_month * before.seconds / MONTH, before.bill - after.bill
-    print(f"\n{request.node.callspec.id}: saved {saved / before.bill:.0%}, error {predicted / saved - 1:+.1%}")
-    assert predicted == pytest.approx(saved, rel=TOLERANCE)
+
+@pytest.mark.slow
+def test_random_workloads_always_save_and_nearly_always_as_predicted(watched):
+    results = list(filter(None, (follow(watched, *random_traffic(seed)) for seed in range(1000, 1150))))
+    for kind in FOLLOW:
+        errors = [abs(error) for followed, _, error in results if followed == kind]
+        within = sum(error <= TOLERANCE for error in errors)
+        print(f"\n{kind}: {within} of {len(errors)} within, median {median(errors):.1%}, worst {max(errors):.1%}")
+    assert all(saved > 0 for _, saved, _ in results)
+    assert sum(abs(error) <= TOLERANCE for *_, error in results) >= 0.9 * len(results)
 
 
 def test_cutting_the_context_frees_as_much_rate_limit_as_predicted(watched):

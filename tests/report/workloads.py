@@ -23,9 +23,9 @@ def arrivals(chance, number, mean_gap):
         yield now
 
 
-def questions(*, ttl, mean_gap, number=150, prompts=1, prompt_tokens=3000, question_tokens=100, stamped=False):
+def questions(*, ttl, mean_gap, number=150, prompts=1, prompt_tokens=3000, question_tokens=100, stamped=False, seed=1):
     """Independent questions, each after one of `prompts` system prompts."""
-    chance = random.Random(1)
+    chance = random.Random(seed)
     systems = [prose(prompt_tokens, "system", index) for index in range(prompts)]
     for at in arrivals(chance, number, mean_gap):
         system = (f"Request {chance.getrandbits(48)}. " if stamped else "") + chance.choice(systems)
@@ -44,9 +44,10 @@ def conversations(
     pause=(0, 0),
     shared_system=False,
     compaction=None,
+    seed=2,
 ):
     """`pause` is the chance that a turn comes late, and by how long. `compaction` is the figures of that advice."""
-    chance = random.Random(2)
+    chance = random.Random(seed)
     for index, at in enumerate(arrivals(chance, number, mean_gap)):
         system = block(prose(2000, "system", None if shared_system else index), ttl)
         history = [prose(opening_tokens, index)]

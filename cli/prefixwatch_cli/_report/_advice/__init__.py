@@ -17,11 +17,10 @@ from prefixwatch_cli._report._traffic import Traffic, priced_share
 from prefixwatch_cli._report._wording import count, duration
 
 _MONTH_SECONDS = 30 * 86_400
-_FEWEST_REQUESTS = 20
+_FEWEST_REQUESTS = 10
+_FEWEST_REQUESTS_FOR_RATES = 20
 _SMALLEST_SAVING = 0.02  # of the cost
 _FULLY_PRICED = 0.99
-
-_SAVERS = (below_break_even, start_caching, longer_ttl, shorter_ttl, compaction)
 
 
 def advise(services: Iterable[Service], settings: Settings) -> list[Advice]:
@@ -59,6 +58,9 @@ def _for_service(service: Service, settings: Settings) -> Iterator[Advice]:
 
 def _best_saving(case: PricedCase) -> Finding | None:
     """Only one, since each would change the bill that the others start from."""
-    findings = filter(None, (saver(case) for saver in _SAVERS))
-    worthwhile = (found for found in findings if found.usd is None or found.usd > _SMALLEST_SAVING * case.cost)
+    findings = [compaction(case)]
+    if case.traffic.requests_with_usage >= _FEWEST_REQUESTS_FOR_RATES:
+        findings += [below_break_even(case), start_caching(case), longer_ttl(case), shorter_ttl(case)]
+    floor = _SMALLEST_SAVING * case.cost
+    worthwhile = (found for found in findings if found and (found.usd is None or found.usd > floor))
     return max(worthwhile, key=lambda found: found.usd or 0, default=None)

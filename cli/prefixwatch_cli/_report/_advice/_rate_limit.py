@@ -20,6 +20,6 @@ def rate_limit(case: Case) -> Finding | None:
         f"Cached tokens count against this provider's rate limit. The route takes {count(total)} input tokens a "
         f"minute, and {percent(read / total)} of them are cached context. Each tenth cut from that context frees "
         f"{count(read / 10)} a minute.",
-        ["this is the average, and peaks take more"],
+        ["this is the average, and peaks take more", "a shorter prefix is still above the model's minimum"],
         {"input_tokens_per_minute": total, "read_tokens_per_minute": read},
     )
