@@ -3,7 +3,7 @@ BIN := .venv/bin
 UV := $(BIN)/uv
 export PREFIXWATCH_TOOLS ?= $(CURDIR)/.tools
 
-.PHONY: demo test lint generated
+.PHONY: demo test lint test-slow test-compat test-compose generated preview bench soak backtest rule-cost causes
 
 demo: .venv/demo-installed
 	@$(BIN)/prefixwatch demo $(ARGS)
@@ -15,6 +15,30 @@ lint: .venv/dev-installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# One at a time: the live runs depend on Prometheus keeping its pace.
+test-slow: .venv/dev-installed
+	$(BIN)/pytest -m slow $(or $(ARGS),tests/alerts tests/demo tests/install)
+
+test-compat: .venv/dev-installed
+	tests/compat/run $(ARGS)
+
+# Needs no Docker engine. With no compose plugin either, it takes conda-forge's through micromamba.
+test-compose:
+	if docker compose version >/dev/null 2>&1; then compose="docker compose"; else \
+		compose=$(PREFIXWATCH_TOOLS)/compose/bin/docker-compose; \
+		[ -x $$compose ] || micromamba create --quiet --yes --prefix $(PREFIXWATCH_TOOLS)/compose -c conda-forge docker-compose; \
+	fi; $$compose --profile demo config --quiet
+
+preview: .venv/demo-installed dashboards/preview/node_modules/.package-lock.json
+	$(BIN)/python -m dashboards.preview $(ARGS)
+
+bench: .venv-bench/installed
+	.venv-bench/bin/python -m benchmarks.startup
+	.venv-bench/bin/python -m benchmarks.overhead $(ARGS)
+
+soak backtest causes rule-cost: .venv/dev-installed
+	$(BIN)/python -m benchmarks.$(subst -,_,$@) $(ARGS)
 
 # Rewrites the committed default rules and dashboards.
 generated: .venv/dev-installed
@@ -35,3 +59,12 @@ $(UV):
 .venv/dev-installed: pyproject.toml | $(UV)
 	$(UV) pip install --quiet --compile-bytecode --python $(BIN)/python --editable '.[demo]' --group dev
 	@touch $@
+
+# The peers stay out of the main environment, where `opentelemetry-instrument` would load them.
+.venv-bench/installed: pyproject.toml | $(UV)
+	$(UV) venv --quiet --allow-existing --python $(BIN)/python .venv-bench
+	$(UV) pip install --quiet --compile-bytecode --python .venv-bench/bin/python --editable . --group bench
+	@touch $@
+
+dashboards/preview/node_modules/.package-lock.json: dashboards/preview/package-lock.json
+	npm ci --prefix dashboards/preview --ignore-scripts --no-audit --no-fund --loglevel=error

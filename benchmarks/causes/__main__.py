@@ -19,7 +19,6 @@ _STREAMED_SHARE = 0.25
 
 
 def measure(scenarios: Sequence[Scenario], seed: int) -> list[Result]:
-    """A faulty route is judged from when its fault begins, and a healthy one throughout."""
     balancer = random.Random(seed)
     traffic = [
         Routed(call, scenario.title, balancer.randrange(_REPLICAS), balancer.random() < _STREAMED_SHARE)
@@ -35,7 +34,7 @@ def measure(scenarios: Sequence[Scenario], seed: int) -> list[Result]:
         earlier, later = asyncio.run(Replica().run([pair for pair in exchanges if pair[0].replica == replica]))
         before += earlier
         after += later
-    return [result_of(scenario, after if scenario.cause else before + after) for scenario in scenarios]
+    return [result_of(scenario, before, after) for scenario in scenarios]
 
 
 def main() -> int:

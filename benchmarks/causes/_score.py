@@ -17,12 +17,13 @@ class Result(NamedTuple):
     requests: int
     misses: int
     reasons: dict[Reason, int]
+    earlier_shares: dict[Reason, float]  # of the requests before the fault
 
     @property
     def leading(self) -> Reason | None:
-        """None where there is a tie."""
-        most = max(self.reasons.values())
-        first, *others = (reason for reason, count in self.reasons.items() if count == most)
+        """The reason whose share of requests grew most, which is the one that a page names. None for a tie."""
+        growth = {reason: count / self.requests - self.earlier_shares[reason] for reason, count in self.reasons.items()}
+        first, *others = (reason for reason, grown in growth.items() if grown == max(growth.values()))
         return None if others else first
 
     @property
@@ -31,13 +32,16 @@ class Result(NamedTuple):
         return sum(self.reasons[reason] for reason in _CHANGES)
 
 
-def result_of(scenario: Scenario, tally: Tally) -> Result:
-    route = scenario.title
+def result_of(scenario: Scenario, before: Tally, after: Tally) -> Result:
+    """A faulty route is judged from when its fault begins, and a healthy one throughout."""
+    route, tally = scenario.title, after if scenario.cause else before + after
+    earlier_requests = max(sum(before[route, outcome] for outcome in Outcome), 1)
     return Result(
         scenario,
         sum(tally[route, outcome] for outcome in Outcome),
         sum(tally[route, outcome] for outcome in MISSES),
         {reason: tally[route, reason] for reason in Reason},
+        {reason: before[route, reason] / earlier_requests for reason in Reason},
     )
 
 

@@ -9,13 +9,18 @@ from benchmarks.causes._traffic import FAULT_AT, Scenario, claude, marked, user
 from prefixwatch._names import Reason
 
 
-def result(cause, misses=100, **reasons):
+def result(cause, misses=100, earlier=None, **reasons):
     return Result(
         Scenario(cause, "route", None),
         200,
         misses,
         dict.fromkeys(Reason, 0) | {Reason(name): count for name, count in reasons.items()},
+        dict.fromkeys(Reason, 0) | (earlier or {}),
     )
+
+
+def test_a_reason_that_was_there_before_the_fault_does_not_lead():
+    assert result(None, earlier={Reason.FIRST_SEEN: 0.2}, first_seen=50, expired=30).leading is Reason.EXPIRED
 
 
 def test_every_reason_has_a_fault():

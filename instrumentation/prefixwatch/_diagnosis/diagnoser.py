@@ -16,7 +16,7 @@ from prefixwatch._names import MISSES, Outcome, Reason
 
 _MOST_ROUTES = 2048
 _MOSTLY_MISSES = 0.25
-_HIT_SHARE_WEIGHT = 1 / 16
+_HIT_SHARE_WEIGHT = 1 / 4  # a replica of a quiet route sees few calls before the page is due
 _REASONS_WITH_A_PLACE = CHANGE_REASONS | {Reason.MARKER_AFTER_VARYING_CONTENT}
 
 
