@@ -572,7 +572,7 @@ groups:
         )
       )
       and on (job, route) route:prompt_cache_cost_above_normal:ratio{window="short"} > 0.5
-      unless on (job, route) route:prompt_cache_served:increase{window="medium"} < on (job, route) 0.5 * 900 * route:prompt_cache_served_per_second:normal
+      unless on (job, route) route:prompt_cache_served:increase{window="medium"} < on (job, route) 0.5 * 900 * route:prompt_cache_traffic:normal
     labels:
       fault: cost_rise
 
@@ -1089,7 +1089,7 @@ groups:
       unless on (job, route) route:prompt_cache_cost_usd:increase{window="medium"} < on (job, route) route:prompt_cache_list_cost_usd:increase{window="medium"}
       and on (job, route) (route:prompt_cache_priced:increase{window="long"} >= 20)
       unless on (job, route) (
-        route:prompt_cache_served:increase{window="medium"} < on (job, route) 0.5 * 900 * route:prompt_cache_served_per_second:normal
+        route:prompt_cache_served:increase{window="medium"} < on (job, route) 0.5 * 900 * route:prompt_cache_traffic:normal
         and on (job, route) route:prompt_cache_cost_per_list_cost:normal < 1
       )
     for: 30m
@@ -1467,11 +1467,6 @@ groups:
       and on (job, route, prefix_class) class:prompt_cache_seconds:ready
 
   # What is normal for a whole route.
-  - record: route:prompt_cache_served_per_second:normal
-    expr: |-
-      route:prompt_cache_served:learned
-      / on (job, route) route:prompt_cache_seconds:ready
-
   - record: route:prompt_cache_cost_usd_per_priced:normal
     expr: |-
       route:prompt_cache_cost_usd:learned

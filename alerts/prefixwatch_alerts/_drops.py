@@ -257,7 +257,7 @@ def _tenant(plan: Plan) -> Iterator[Rule]:
 
 def thin_traffic(plan: Plan) -> str:
     served = selector(counts.SERVED, window(MEDIUM))
-    return f"{served} < {on(plan.route)} {_THIN} * {plan.windows[MEDIUM]} * {normal.SERVED_RATE}"
+    return f"{served} < {on(plan.route)} {_THIN} * {plan.windows[MEDIUM]} * {normal.ROUTE_TRAFFIC}"
 
 
 def _cost(plan: Plan) -> Iterator[Rule]:

@@ -49,7 +49,6 @@ READ_SHARE = "class:prompt_cache_read_per_input_of_hits:normal"
 ELIGIBLE_RATE = "class:prompt_cache_eligible_per_second:normal"
 INELIGIBLE_RATE = "class:prompt_cache_ineligible_per_second:normal"
 PROMPT_SIZE = "class:prompt_cache_input_tokens_per_hit:normal"
-SERVED_RATE = "route:prompt_cache_served_per_second:normal"
 COST_PER_REQUEST = "route:prompt_cache_cost_usd_per_priced:normal"
 COST_PER_LIST_COST = "route:prompt_cache_cost_per_list_cost:normal"
 REASON_SHARE = "route:prompt_cache_miss_reasons_per_served:normal"
@@ -72,6 +71,7 @@ UNREAD_SHARE = _yardstick("unread_per_input_of_hits")
 INPUT_PRICE = _yardstick("weighted_input_per_hit")
 TENANT_MISS_RATE = _yardstick("misses_per_eligible", "tenant", "route")
 TENANT_TRAFFIC = _yardstick("traffic", "tenant", "route")
+ROUTE_TRAFFIC = TENANT_TRAFFIC.pooled
 
 
 def weighted_input(labels: Labels, tokens: str) -> str:
@@ -258,7 +258,7 @@ def _class_normals(plan: Plan) -> Iterator[Rule]:
 def _route_normals(plan: Plan) -> Iterator[Rule]:
     same = on(plan.route)
     ready = f"and {same} {_ROUTE_READY}"
-    yield Rule(SERVED_RATE, "What is normal for a whole route.", lines(_SERVED, f"/ {same} {_ROUTE_READY}"))
-    yield Rule(COST_PER_REQUEST, "", lines(_COST, f"/ {same} ({_PRICED} >= {_ENOUGH_REQUESTS})", ready))
+    per_priced = lines(_COST, f"/ {same} ({_PRICED} >= {_ENOUGH_REQUESTS})", ready)
+    yield Rule(COST_PER_REQUEST, "What is normal for a whole route.", per_priced)
     yield Rule(COST_PER_LIST_COST, "", lines(_COST, f"/ {same} ({_LIST_COST} > 0)", ready))
     yield Rule(REASON_SHARE, "", lines(_REASONS, f"/ {same} group_left () ({_SERVED} > 0)", ready))

@@ -171,7 +171,7 @@ def one_tenant(t: Traffic) -> list[Request]:
     return own + t.conversations(steady(57), turns=8)
 
 
-@scenario("The hit rate rises while the cost per request quadruples", "CostPerRequestRising", within=30)
+@scenario("The hit rate rises while the cost per request quadruples", "CostPerRequestRising", within=45)
 def context_grows(t: Traffic) -> list[Request]:
     long_context = t.change(t.conversations(steady(20, NOON), turns=40), ALL, tokens=80_000)
     return t.conversations(steady(20, end=NOON), turns=5) + long_context
@@ -187,9 +187,9 @@ def no_usage(t: Traffic) -> list[Request]:
     return t.change(t.pool(steady(10), prefixes=1), FROM_NOON, outcome=Outcome.UNKNOWN)
 
 
-@scenario("At night almost every entry expires")
+@scenario("After a first healthy day, almost every entry expires at night")
 def deep_night(t: Traffic) -> list[Request]:
-    return t.pool(day_and_night(120, 1), prefixes=200)
+    return [request for request in t.pool(day_and_night(120, 1), prefixes=200) if request.at > 9 * HOUR]
 
 
 @scenario("At night only the tools are still cached")

@@ -1,0 +1,180 @@
+"""Measures one evaluation of all the default rules on a real Prometheus, at 50 and at 500 routes.
+
+The database is filled beforehand: two hours of counters, and a day of the state that the rules keep. One route in
+fifty is at fault. Exits with 1 if the cost grows faster than the series, or takes a tenth of the interval.
+Run it on an idle machine.
+"""
+
+import json
+import math
+import re
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.request
+from collections.abc import Iterator
+from itertools import product
+from pathlib import Path
+
+import yaml
+from prometheus_client.parser import text_string_to_metric_families
+
+from prefixwatch._names import COST, LIST_COST, MISS_REASONS, REQUESTS, TOKENS, WITH_USAGE, Outcome, Reason, TokenKind
+from prefixwatch._settings import Settings
+from prefixwatch_alerts._files import alert_files
+from prefixwatch_alerts._plan import DAY, HOUR, MINUTE
+from prefixwatch_cli._servers import prometheus
+from prefixwatch_cli._tools import require_tool
+
+_SCRAPE = MINUTE
+_LEARNING = 4 * MINUTE
+_BLOCK = 6 * HOUR  # a running Prometheus has merged its last day into about as many blocks
+_EVALUATIONS = 3
+_NOISE = 1.2  # how much faster than the series the cost may seem to grow
+
+_EVALUATED = "prometheus_rule_evaluation_duration_seconds_count"
+_SECONDS = "prometheus_rule_evaluation_duration_seconds_sum"
+_CPU = "process_cpu_seconds_total"
+
+_Labels = dict[str, str]
+
+
+def main() -> int:
+    print("| Routes | Counter series | Evaluation | Share of a minute | CPU |\n| --- | --- | --- | --- | --- |")
+    took = {}
+    for routes in (50, 500):
+        took[routes], cpu = _measure(routes)
+        series = routes * len(list(_counters(0)))
+        print(
+            f"| {routes} | {series:,} | {took[routes]:.2f} s | {took[routes] / MINUTE:.1%} | {cpu:.2f} s |", flush=True
+        )
+    print(f"\nTen times the series took {took[500] / took[50]:.1f} times as long.")
+    return int(took[500] > 10 * _NOISE * took[50] or took[500] > MINUTE / 10)
+
+
+def _measure(routes: int) -> tuple[float, float]:
+    """The seconds that one evaluation of both groups takes, and the CPU seconds that all of Prometheus uses for it."""
+    groups = yaml.safe_load(alert_files(Settings())["rules.yml"])["groups"]
+    rules = sum(len(group["rules"]) for group in groups)
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        _fill(folder, routes)
+        (folder / "rules.yml").write_text(json.dumps({"groups": [group | {"interval": "15s"} for group in groups]}))
+        (folder / "prometheus.yml").write_text(json.dumps({"rule_files": ["rules.yml"]}))
+        # Merging the blocks just written is no cost of the rules.
+        with prometheus(folder / "prometheus.yml", folder, "--storage.tsdb.max-block-duration=2h") as url:
+            # The first two evaluations create the recorded series.
+            before = _after(url, 2 * rules)
+            after = _after(url, before[_EVALUATED] + _EVALUATIONS * rules)
+            _check_work_was_done(url, routes)
+    evaluated, seconds, cpu = (after[name] - before[name] for name in (_EVALUATED, _SECONDS, _CPU))
+    return seconds / evaluated * rules, cpu / evaluated * rules
+
+
+def _get(url: str) -> str:
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as response:
+        return str(response.read().decode())
+
+
+def _after(url: str, rules: float) -> dict[str, float]:
+    """Prometheus's own metrics, once it has evaluated so many rules."""
+    while True:
+        families = text_string_to_metric_families(_get(f"{url}/metrics"))
+        metrics = {sample.name: sample.value for family in families for sample in family.samples}
+        if metrics[_EVALUATED] >= rules:
+            return metrics
+        time.sleep(2)
+
+
+def _check_work_was_done(url: str, routes: int) -> None:
+    rules = [rule for group in json.loads(_get(f"{url}/api/v1/rules"))["data"]["groups"] for rule in group["rules"]]
+    if errors := [rule["lastError"] for rule in rules if rule.get("lastError")]:
+        raise RuntimeError(errors[0])
+    (drop,) = (rule for rule in rules if rule["name"] == "PromptCacheHitRateDrop")
+    pages = [alert["annotations"]["description"] for alert in drop["alerts"]]
+    if len(pages) != routes // 50 or not all(re.search(r"normal \d.*now \d", page) for page in pages):
+        raise RuntimeError(f"the broken routes are not paging against their normal: {pages}")
+
+
+def _fill(folder: Path, routes: int) -> None:
+    """promtool reads its whole input again for each block, so it is given one block at a time."""
+    now = int(time.time())
+    end = now - DAY
+    # Filling takes a while, so it goes on until it has caught up with the clock.
+    while (start := end) < time.time() - 15:
+        end = min((start // _BLOCK + 1) * _BLOCK, int(time.time()))
+        with (folder / "samples").open("w") as file:
+            for route in range(routes):
+                for series, first, step, value, slope in _history(route, now):
+                    times = range(math.ceil(max(start, first) / step) * step, end, step)
+                    file.writelines(f"{series} {value + slope * (at - now + DAY):.4f} {at}\n" for at in times)
+            file.write("# EOF\n")
+        command = [str(require_tool("promtool")), "tsdb", "create-blocks-from", f"--max-block-duration={_BLOCK}s"]
+        subprocess.run([*command, "openmetrics", "samples", "prometheus"], cwd=folder, check=True, capture_output=True)
+
+
+def _history(route: int, now: int) -> Iterator[tuple[str, int, int, float, float]]:
+    """Each series, when it starts, its interval, its value and its growth a second."""
+
+    def named(name: str, labels: _Labels) -> str:
+        pairs = {"job": "app", "route": f"route-{route}", **labels}
+        return f"{name}{{{','.join(f'{label}={json.dumps(value)}' for label, value in pairs.items())}}}"
+
+    broken = route % 50 == 0
+    for name, labels, rate in _counters(route):
+        missing = broken and labels.get("outcome") == Outcome.MISS_WRITE
+        yield named(name, labels), now - 2 * HOUR, _SCRAPE, 0, rate * (30 if missing else 1)
+    for name, labels, value in _learned(route):
+        yield named(name, labels), now - DAY, _LEARNING, value, 1e-3
+    if broken:
+        fault = {"fault": "hit_rate_drop", "prefix_class": "shared"}
+        yield named("route:prompt_cache_fault:suspected", fault), now - DAY, MINUTE, 0.6, 0
+        yield named("route:prompt_cache_fault:since", fault), now - DAY, MINUTE, now - DAY, 0
+
+
+def _counters(route: int) -> Iterator[tuple[str, _Labels, float]]:
+    """A route's series, each with its growth a second: a named tenant and `other`, every outcome, three reasons."""
+    rates = {Outcome.HIT: 1, Outcome.MISS_WRITE: 0.05, Outcome.INELIGIBLE: 0.1, Outcome.ERROR: 0.01}
+    model = {"provider": "anthropic", "model": "sonnet"}
+    tenants = (f"tenant-{route % 20}", "other")
+    for tenant, outcome in product(tenants, Outcome):
+        yield (
+            REQUESTS.name,
+            {**model, "prefix_class": "shared", "tenant": tenant, "outcome": outcome},
+            rates.get(outcome, 0),
+        )
+    for outcome, kind in product(WITH_USAGE, TokenKind):
+        yield (
+            TOKENS.name,
+            {**model, "prefix_class": "shared", "outcome": outcome, "kind": kind},
+            1000 * rates.get(outcome, 0),
+        )
+    for tenant in tenants:
+        yield COST.name, {**model, "tenant": tenant}, 0.01
+        yield LIST_COST.name, {**model, "tenant": tenant}, 0.02
+    for reason in (Reason.FIRST_SEEN, Reason.EXPIRED, Reason.SYSTEM_CHANGED):
+        yield MISS_REASONS.name, {**model, "reason": reason}, 0.03
+
+
+def _learned(route: int) -> Iterator[tuple[str, _Labels, float]]:
+    """What a day of those counters leaves in the rules' state."""
+    model = {"provider": "anthropic", "model": "sonnet", "prefix_class": "shared"}
+    tenant = {"tenant": f"tenant-{route % 20}"}
+    for outcome, rate in {Outcome.HIT: 1, Outcome.MISS_WRITE: 0.05, Outcome.INELIGIBLE: 0.1}.items():
+        yield "model:prompt_cache_requests:learned", {**model, "outcome": outcome}, 2 * rate * DAY
+        if outcome is not Outcome.INELIGIBLE:
+            yield "tenant:prompt_cache_requests:learned", {**tenant, "outcome": outcome}, rate * DAY
+    for kind in (TokenKind.READ, TokenKind.WRITE, TokenKind.UNCACHED):
+        yield "model:prompt_cache_input_tokens:learned", {**model, "outcome": Outcome.HIT, "kind": kind}, 1000 * DAY
+    for reason in (Reason.FIRST_SEEN, Reason.EXPIRED, Reason.SYSTEM_CHANGED):
+        yield "route:prompt_cache_miss_reasons:learned", {"reason": reason}, 0.03 * DAY
+    yield "model:prompt_cache_seconds:learned", model, DAY
+    yield "model:prompt_cache_eligible_times_rate:learned", model, 2.1**2 * DAY
+    yield "tenant:prompt_cache_eligible_times_rate:learned", tenant, 1.05**2 * DAY
+    for measure, rate in {"served": 2.3, "priced": 2.3, "cost_usd": 0.02, "list_cost_usd": 0.04}.items():
+        yield f"route:prompt_cache_{measure}:learned", {}, rate * DAY
+
+
+if __name__ == "__main__":
+    sys.exit(main())
