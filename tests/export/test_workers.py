@@ -22,7 +22,7 @@ from tests.export.support import (
     wait_for,
 )
 
-CELERY = ["celery", "-A", "tasks", "worker", "--pool=prefork", "--concurrency=4", "--max-tasks-per-child=4"]
+CELERY = ["celery", "-A", "tasks", "worker", "--pool=prefork", "--concurrency=4"]
 OVER_OTLP = {"PREFIXWATCH_METRICS": "otel", "OTEL_METRIC_EXPORT_INTERVAL": "600000"}
 ONLY_METRICS = {"OTEL_TRACES_EXPORTER": "none", "OTEL_LOGS_EXPORTER": "none"}
 
@@ -113,7 +113,7 @@ def test_under_run_otlp_has_every_call_and_span_from_one_instance_at_exit(tmp_pa
 
 def test_under_run_celery_prefork_is_exact(tmp_path):
     all_done, metrics_port = queue_tasks(tmp_path, 24), free_port()
-    with started(under_run(metrics_port, *CELERY), tmp_path):
+    with started(under_run(metrics_port, *CELERY, "--max-tasks-per-child=4"), tmp_path):
         wait_for(all_done)
         assert scrape(metrics_port).total() == 240
 
@@ -134,6 +134,7 @@ def test_on_the_services_meter_provider_forked_workers_have_distinct_ids_and_inh
 
 
 def test_on_the_services_meter_provider_celery_workers_export_before_they_exit(tmp_path):
+    """With no recycling: on this broker Celery kills replacement workers at shutdown, and may then hang."""
     all_done, command = queue_tasks(tmp_path, 24), ["opentelemetry-instrument", *CELERY]
     with http_collector() as collector, started(command, tmp_path, **collector.environment, **ONLY_METRICS) as process:
         wait_for(all_done)
