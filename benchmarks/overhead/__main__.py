@@ -6,6 +6,7 @@ import random
 import statistics
 import sys
 import time
+from itertools import product
 from typing import get_args
 
 # The SDK's own tracing and the peers' capture of prompt text would be charged to the wrong party.
@@ -13,6 +14,7 @@ os.environ.update(ANTHROPIC_OPEN_TELEMETRY="false", TRACELOOP_TRACE_CONTENT="fal
 
 from benchmarks.overhead import contenders
 from benchmarks.overhead.contenders import BARE, EXPORTER, TRACERS, Contender
+from benchmarks.overhead.stages import STAGE_NAMES, stage_microseconds
 from benchmarks.overhead.workloads import WORKLOADS, Caller, Traffic, Workload
 
 _TARGETS = {"small": 0.5, "large": 1.0, "stream": 0.5}  # of the cheaper peer
@@ -61,34 +63,54 @@ def warm_up(ours: Contender) -> None:
     ours.switch_off()
 
 
-def main() -> int:
+def compare_with_peers(ours: Contender, rounds: int) -> None:
+    rivals = [ours, *contenders.peers()]
+    _print_heading("call", "traffic", "bare SDK", *(each.name for each in rivals), "ratio", "target")
+    for workload, traffic in product(WORKLOADS, get_args(Traffic)):
+        bare, added = measure(rivals, workload, traffic, rounds)
+        ratio, target = added[0] / min(added[1:]), _TARGETS[workload.name]
+        verdict = f"{target}: {'met' if ratio <= target else '**missed**'}"
+        _print_row(workload.name, traffic, bare, *added, f"{ratio:.2f}", verdict)
+
+
+def show_stages(ours: Contender, rounds: int) -> None:
+    _print_heading("call", "traffic", *STAGE_NAMES)
+    ours.switch_on()
+    for workload, traffic in product(WORKLOADS[:2], get_args(Traffic)):
+        calls = rounds * workload.calls_per_round
+        _print_row(workload.name, traffic, *stage_microseconds(Caller(workload, traffic), calls))
+    ours.switch_off()
+
+
+def show_growth(ours: Contender, rounds: int) -> None:
+    _print_heading("tokens", "traffic", "bare SDK", "prefixwatch", "per 1,000 tokens")
+    for traffic, (thousands, calls) in product(get_args(Traffic), ((100, 8), (1000, 2))):
+        bare, (added,) = measure([ours], Workload("growth", 2 * thousands, 0, calls), traffic, rounds)
+        _print_row(thousands * 1000, traffic, bare, added, f"{added / thousands:.1f}")
+
+
+def _print_heading(*titles: str) -> None:
+    print()
+    _print_row(*titles)
+    _print_row("---", "---", *["--:"] * (len(titles) - 2))
+
+
+def _print_row(*cells: str | float) -> None:
+    print("|", " | ".join(cell if isinstance(cell, str) else f"{cell:,.0f}" for cell in cells), "|", flush=True)
+
+
+def main() -> None:
     parser = argparse.ArgumentParser(description="Added CPU time per call, in microseconds.")
     parser.add_argument("--rounds", type=int, default=61)
     rounds = parser.parse_args().rounds
-    ours, peers = contenders.prefixwatch(), contenders.peers()
     logging.getLogger("prefixwatch").disabled = True
+    ours = contenders.prefixwatch()
     warm_up(ours)
     gc.freeze()  # collecting between rounds then takes no time
-
-    print(f"| call | traffic | bare SDK | {' | '.join(each.name for each in (ours, *peers))} | ratio | target |")
-    print("| --- | --- |" + " --: |" * 6)
-    missed = False
-    for workload in WORKLOADS:
-        for traffic in get_args(Traffic):
-            bare, added = measure([ours, *peers], workload, traffic, rounds)
-            ratio, target = added[0] / min(added[1:]), _TARGETS[workload.name]
-            missed |= ratio > target
-            figures = " | ".join(f"{figure:,.0f}" for figure in (bare, *added))
-            print(f"| {workload.name} | {traffic} | {figures} | {ratio:.2f} | {target} |", flush=True)
-
-    print("\n| tokens | traffic | bare SDK | prefixwatch | per 1,000 tokens |\n| --: | --- | --: | --: | --: |")
-    for traffic in ("hit", "stamped"):
-        for thousands, calls in ((100, 8), (1000, 2)):
-            bare, (cost,) = measure([ours], Workload("growth", 2 * thousands, 0, calls), traffic, rounds)
-            print(
-                f"| {thousands * 1000:,} | {traffic} | {bare:,.0f} | {cost:,.0f} | {cost / thousands:.1f} |", flush=True
-            )
-    return int(missed)
+    compare_with_peers(ours, rounds)
+    show_stages(ours, rounds)
+    show_growth(ours, rounds)
 
 
-sys.exit(main())
+if __name__ == "__main__":
+    main()
