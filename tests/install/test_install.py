@@ -1,0 +1,82 @@
+"""The committed project, installed outside the checkout as a user would."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from prefixwatch_cli._servers import free_port
+
+pytestmark = pytest.mark.slow
+
+ROOT = Path(__file__).parents[2]
+UV = str(Path(sys.executable).with_name("uv"))
+SERVICE = """
+import subprocess, sys, anthropic
+client = anthropic.Anthropic(base_url=sys.argv[1], api_key="dummy")
+client.messages.create(model="claude-sonnet-4-6", max_tokens=1, messages=[])
+subprocess.run(sys.argv[2:], check=True)
+"""
+
+
+def run(*command, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=900, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def find_python(version):
+    """On PATH, or among pyenv's versions, whose shims work only for the one that is selected."""
+    pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
+    found = next(pyenv.glob(f"versions/{version}.*/bin/python"), None) or shutil.which(f"python{version}")
+    assert found, f"Python {version} is needed"
+    return found
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    """Built from the source distribution, which is thereby checked too."""
+    folder = tmp_path_factory.mktemp("dist")
+    run(UV, "build", "--out-dir", folder, ROOT)
+    return next(folder.glob("*.whl"))
+
+
+@pytest.mark.parametrize(
+    ("installer", "source", "version", "full_demo"),
+    [
+        ("pip", "wheel", "3.11", False),
+        ("pip", "git", "3.13", False),
+        ("uv", "git", "3.11", False),
+        ("uv", "wheel", "3.13", True),
+    ],
+)
+def test_the_commands_work_in_a_clean_environment(installer, source, version, full_demo, wheel, tmp_path, provider):
+    run(find_python(version), "-m", "venv", tmp_path / "env")
+    python, prefixwatch = tmp_path / "env/bin/python", tmp_path / "env/bin/prefixwatch"
+    url = wheel.as_uri() if source == "wheel" else f"git+{ROOT.as_uri()}"
+    install = [python, "-m", "pip", "install"] if installer == "pip" else [UV, "pip", "install", "--python", python]
+    run(*install, f"prefixwatch[demo] @ {url}", cwd=tmp_path)
+
+    # With a careless pin, resolvers fall back to an instrumentation package from 2024.
+    run(python, "-c", "import prefixwatch._instrumentor", cwd=tmp_path)
+
+    run(prefixwatch, "generate", "--out", "out", cwd=tmp_path)
+    assert (tmp_path / "out/rules.yml").read_bytes() == (ROOT / "alerts/generated/rules.yml").read_bytes()
+    for written, committed in (("runbooks", "alerts/runbooks"), ("dashboards", "dashboards/generated")):
+        assert sorted(os.listdir(tmp_path / "out" / written)) == sorted(os.listdir(ROOT / committed))  # noqa: PTH208
+
+    provider.answer({"usage": {"input_tokens": 5, "cache_read_input_tokens": 2000, "output_tokens": 1}})
+    port = free_port()
+    report = [prefixwatch, "report", "--json", f"http://127.0.0.1:{port}/metrics"]
+    output = run(prefixwatch, "run", "--port", port, "--", python, "-c", SERVICE, provider.url, *report, cwd=tmp_path)
+    assert [route["hit_rate"] for route in json.loads(output)["routes"]] == [1]
+
+    # With no Prometheus to be had, the demo is short. One environment runs the whole of it.
+    without_tools = {"PATH": str(python.parent), "PREFIXWATCH_TOOLS": os.devnull}
+    output = run(prefixwatch, "demo", cwd=tmp_path, env=os.environ | ({} if full_demo else without_tools))
+    assert "doc-qa" in output
+    assert ("PromptCacheHitRateDrop" in output) == full_demo
