@@ -273,11 +273,16 @@ groups:
         + on (job, route, prefix_class, window) 2 / sqrt(class:prompt_cache_eligible:increase >= 20)
         < on (job, route, prefix_class) group_left () last_over_time(route:prompt_cache_fault:suspected{fault="hit_rate_drop"}[4d])
         and on (job, route, prefix_class, window) class:prompt_cache_excess_misses_per_eligible:ratio < 0.075
+        and on (job, route, prefix_class, window) class:prompt_cache_hits_per_eligible:ratio > on (job, route, prefix_class) group_left () (
+          1 - last_over_time(route:prompt_cache_fault:suspected{fault="hit_rate_drop"}[4d])
+          + on (job, route, prefix_class) class:prompt_cache_hits_per_eligible:normal
+        ) / 2
         unless on (job, route, prefix_class, window) (
           class:prompt_cache_eligible:increase{window="short"}
           or class:prompt_cache_eligible:increase{window="long"} unless on (job, route, prefix_class) route:prompt_cache_fault:since{fault="hit_rate_drop"} offset 2h > 0
         )
       )
+      and on (job, route, prefix_class) class:prompt_cache_eligible:increase{window="short"} > on (job, route, prefix_class) 0.15 * class:prompt_cache_eligible:increase{window="medium"}
       unless on (job, route, prefix_class) route:prompt_cache_fault:suspected{fault="hit_rate_drop"}
     labels:
       fault: hit_rate_drop
@@ -369,6 +374,7 @@ groups:
           or class:prompt_cache_eligible:expected{window="long"} unless on (job, route, prefix_class) route:prompt_cache_fault:since{fault="coverage_lost"} offset 2h > 0
         )
       )
+      and on (job, route, prefix_class) class:prompt_cache_eligible:expected{window="short"} > on (job, route, prefix_class) 0.15 * class:prompt_cache_eligible:expected{window="medium"}
       unless on (job, route, prefix_class) route:prompt_cache_fault:suspected{fault="coverage_lost"}
     labels:
       fault: coverage_lost
@@ -460,6 +466,7 @@ groups:
           or class:prompt_cache_hits:increase{window="long"} unless on (job, route, prefix_class) route:prompt_cache_fault:since{fault="token_reuse_drop"} offset 2h > 0
         )
       )
+      and on (job, route, prefix_class) class:prompt_cache_hits:increase{window="short"} > on (job, route, prefix_class) 0.15 * class:prompt_cache_hits:increase{window="medium"}
       unless on (job, route, prefix_class) route:prompt_cache_fault:suspected{fault="token_reuse_drop"}
     labels:
       fault: token_reuse_drop
@@ -532,6 +539,7 @@ groups:
           or tenant:prompt_cache_eligible:increase{window="long"} unless on (job, route, tenant) route:prompt_cache_fault:since{fault="tenant_drop"} offset 2h > 0
         )
       )
+      and on (job, route, tenant) tenant:prompt_cache_eligible:increase{window="short"} > on (job, route, tenant) 0.15 * tenant:prompt_cache_eligible:increase{window="medium"}
       unless on (job, route, tenant) route:prompt_cache_fault:suspected{fault="tenant_drop"}
     labels:
       fault: tenant_drop
@@ -589,6 +597,7 @@ groups:
           or route:prompt_cache_priced:increase{window="long"} unless on (job, route) route:prompt_cache_fault:since{fault="cost_rise"} offset 2h > 0
         )
       )
+      and on (job, route) route:prompt_cache_priced:increase{window="short"} > on (job, route) 0.15 * route:prompt_cache_priced:increase{window="medium"}
       unless on (job, route) route:prompt_cache_fault:suspected{fault="cost_rise"}
     labels:
       fault: cost_rise
@@ -668,6 +677,7 @@ groups:
           or route:prompt_cache_served:increase{window="long"} unless on (job, route) route:prompt_cache_fault:since{fault="write_only"} offset 2h > 0
         )
       )
+      and on (job, route) route:prompt_cache_served:increase{window="short"} > on (job, route) 0.15 * route:prompt_cache_served:increase{window="medium"}
       unless on (job, route) route:prompt_cache_fault:suspected{fault="write_only"}
     labels:
       fault: write_only
@@ -734,6 +744,7 @@ groups:
           or route:prompt_cache_served:increase{window="long"} unless on (job, route) route:prompt_cache_fault:since{fault="miss_nocache"} offset 2h > 0
         )
       )
+      and on (job, route) route:prompt_cache_served:increase{window="short"} > on (job, route) 0.15 * route:prompt_cache_served:increase{window="medium"}
       unless on (job, route, prefix_class, provider, model) route:prompt_cache_fault:suspected{fault="miss_nocache"}
     labels:
       fault: miss_nocache

@@ -72,6 +72,7 @@ def _departure(
     thresholds: Mapping[str, float],
     chance: float = CHANCE,
     only: str = "",
+    recovers_only: tuple[str, ...] = (),
 ) -> Iterator[Rule]:
     """`size` allows for thin traffic, and `level` does not: a quiet night must not pass for a recovery."""
     same = on(latch.windowed)
@@ -89,6 +90,7 @@ def _departure(
             f"+ {same} 2 / sqrt({enough(tuning, routes)})",
             f"< {on(latch.labels)} group_left () {latch.last_level}",
             f"and {same} {size} < {thresholds[tuning.sensitivity] / 2:g}",
+            *recovers_only,
             requests=requests,
             per=latch.labels,
         )
@@ -129,11 +131,15 @@ def _hit_rate(plan: Plan) -> Iterator[Rule]:
         "",
         lines(total(latch.windowed, EXCESS_MISSES), f"/ {on(latch.windowed)} {counts.CLASS_ELIGIBLE}"),
     )
+    # As traffic ends for the day, only later turns are left, and they miss a little less even on a broken route.
+    same = on(latch.labels)
+    halfway_back = grouped(f"1 - {latch.last_level}", f"+ {same} {normal.CLASS_HIT_RATE}") + " / 2"
     yield from _departure(
         latch,
         size=_EXCESS_MISS_RATE,
         level=f"1 - {counts.CLASS_HIT_RATE}",
         requests=counts.CLASS_ELIGIBLE,
+        recovers_only=(f"and {on(latch.windowed)} {counts.CLASS_HIT_RATE} > {same} group_left () {halfway_back}",),
         thresholds=_HIT_RATE_POINTS,
     )
 

@@ -85,6 +85,8 @@ class Latch:
     def recovery(self, *evidence: str, requests: str, per: Labels) -> str:
         """Where the evidence holds in the medium window, or in the long one once that lies wholly after the onset."""
         onset = f"{of(SINCE, self.fault)} offset {duration(self.plan.windows[LONG])} > 0"
+        # The last few requests before an idle spell are too few, and too unlike the rest, to end a fault.
+        flowing = f"{selector(requests, window(SHORT))} > {on(per)} 0.15 * {selector(requests, window(MEDIUM))}"
         return lines(
             by(
                 "count",
@@ -96,6 +98,7 @@ class Latch:
                     f"or {selector(requests, window(LONG))} unless {on(per)} {onset}",
                 ),
             ),
+            f"and {on(per)} {flowing}",
             f"unless {on(self.labels)} {of(SUSPECTED, self.fault)}",
         )
 

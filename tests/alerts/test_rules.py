@@ -145,7 +145,8 @@ def test_cost_per_request_warns_while_the_hit_rate_rises(generate):
     before = sixty_a_minute("agent", {"hit": 8, "miss_write": 2})
     after = sixty_a_minute("agent", {"hit": 9.9, "miss_write": 0.1})
     after = {**after, **{name: 4 * amount for name, amount in only(before, "cost").items()}}
-    description = "Cost per request: normal $0.0099, now $0.0396. Hit rate: normal 80%, now 99%. Model: sonnet."
+    # The better hit rate is no fault, so its normal has already begun to follow.
+    description = "Cost per request: normal $0.0099, now $0.0396. Hit rate: normal 82.04%, now 99%. Model: sonnet."
     check(
         generate(),
         series((0, before), (BREAK, after)),

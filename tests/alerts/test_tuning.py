@@ -122,7 +122,7 @@ def test_a_new_normal_ends_the_alert_and_a_further_fall_pages_again(tmp_path):
     rules = yaml.safe_load(alert_files(settings)["rules.yml"])
     # promtool cannot reload rules, so the one that carries the setting is held back instead.
     (setting,) = (rule for rule in rules["groups"][0]["rules"] if "change" in rule.get("labels", {}))
-    setting["expr"] += f" and vector(time()) >= {accepted * 60}"
+    setting["expr"] += f" and on () vector(time()) >= {accepted * 60}"
 
     def falls_twice(t):
         return t.stamp(falls_by(0.4)(t), steady(0.6, again))
