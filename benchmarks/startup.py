@@ -1,5 +1,6 @@
 """How long importing and attaching prefixwatch delays a service that already has OpenTelemetry."""
 
+import os
 import statistics
 import subprocess
 import sys
@@ -21,7 +22,9 @@ _WAYS = {
 
 
 def milliseconds(attach: str) -> float:
-    return float(subprocess.check_output([sys.executable, "-c", _PROGRAM.format(attach=attach)]))
+    # With bytecode, as pip installs it. The first round writes it, and the median leaves that round out.
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": "build/pycache"}
+    return float(subprocess.check_output([sys.executable, "-c", _PROGRAM.format(attach=attach)], env=environment))
 
 
 def main() -> int:

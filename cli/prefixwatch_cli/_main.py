@@ -1,6 +1,7 @@
 """The entry point. A command's module is imported only when it is chosen, so each starts quickly."""
 
 import argparse
+import io
 import sys
 from importlib import import_module
 from importlib.metadata import version
@@ -25,6 +26,8 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(argv: list[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal cannot show is no error
     words = sys.argv[1:] if argv is None else argv
     parser = _Parser(prog="prefixwatch", description="Watch LLM prompt caching, route by route.")
     parser.add_argument("--version", action="version", version=f"prefixwatch {version('prefixwatch')}")

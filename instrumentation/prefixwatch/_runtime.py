@@ -52,13 +52,14 @@ def attach_or_log(
     """For attaching with no code change, where nothing may stop the service from starting."""
     with Guard("attach"):
         try:
-            settings = load_settings()
+            attach(
+                load_settings(),
+                default_metrics=default_metrics,
+                tracer_provider=tracer_provider,
+                meter_provider=meter_provider,
+            )
         except UserError as error:
             logger.error("prefixwatch is not attached: %s", error)
-            return
-        attach(
-            settings, default_metrics=default_metrics, tracer_provider=tracer_provider, meter_provider=meter_provider
-        )
 
 
 def is_attached() -> bool:

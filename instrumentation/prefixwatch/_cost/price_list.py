@@ -1,4 +1,4 @@
-"""genai-prices' bundled list. It takes a third of a second to load, so a thread does that, once for the process."""
+"""genai-prices' bundled list. It is slow to import, so a thread does that, once for the process."""
 
 from __future__ import annotations
 

@@ -8,7 +8,8 @@ from prefixwatch._diagnosis.fingerprint import Fingerprint, Point
 from prefixwatch._diagnosis.memory import Seen
 
 # Added to a prefix's key to note a fact about it.
-_ENDED_A_REQUEST, _ENDED_THE_TOOLS, _ENDED_THE_SYSTEM = (xxh3_64_intdigest(bytes([n])) for n in range(3))
+_ENDED_A_REQUEST = xxh3_64_intdigest(b"ended")
+_GOES_ON = {"tools": xxh3_64_intdigest(b"more tools"), "system": xxh3_64_intdigest(b"more system")}
 _64_BITS = 2**64 - 1
 _TURNS_BACK = 8
 
@@ -19,7 +20,7 @@ class Comparison(Struct):
     forked_chunk: tuple[int, int] | None = None  # the first new bytes, if the part that holds them was chunked
     moved: bool = False  # the part at the fork is known, from another position
     resumes_history: bool = False  # a message past the fork is known
-    shortened_layer: str | None = None  # a layer that ends at the fork, and never did before
+    shortened_layer: str | None = None  # a layer that ends at the fork, where it used to go on
 
 
 def compare_and_remember(fingerprint: Fingerprint, cacheable: Point, seen: Seen) -> Comparison:
@@ -34,14 +35,15 @@ def compare_and_remember(fingerprint: Fingerprint, cacheable: Point, seen: Seen)
         _compare_parts(fingerprint, cacheable, seen, comparison, fresh)
         fresh.append(keys[-1] + _ENDED_A_REQUEST)
 
-    for layer, parts, fact in (
-        ("system", prompt.messages_start, _ENDED_THE_SYSTEM),
-        ("tools", prompt.system_start, _ENDED_THE_TOOLS),
+    for layer, start, end in (
+        ("system", prompt.system_start, prompt.messages_start),
+        ("tools", 0, prompt.system_start),
     ):
-        if parts >= known and keys[parts] + fact not in seen:
-            fresh.append(keys[parts] + fact)
-            if parts == known:
-                comparison.shortened_layer = layer
+        goes_on = _GOES_ON[layer]
+        fresh += [key + goes_on for key in keys[max(start, known) : end]]
+        if known == end < len(prompt.parts) and keys[end] + goes_on in seen:
+            comparison.shortened_layer = layer
+            seen.discard(keys[end] + goes_on)  # the shorter layer is no news from now on
 
     # The first request to go on from where another ended only appends, even if it repeats an old message.
     if known > prompt.messages_start and keys[known] + _ENDED_A_REQUEST in seen:
