@@ -3,7 +3,7 @@ BIN := .venv/bin
 UV := $(BIN)/uv
 export PREFIXWATCH_TOOLS ?= $(CURDIR)/.tools
 
-.PHONY: demo test lint test-slow test-compat test-compose generated preview bench soak backtest rule-cost causes
+.PHONY: demo test lint test-slow test-compat test-compose generated preview bench soak backtest rule-cost causes alertbench
 
 demo: .venv/demo-installed
 	@$(BIN)/prefixwatch demo $(ARGS)
@@ -39,6 +39,11 @@ bench: .venv-bench/installed
 
 soak backtest causes rule-cost: .venv/dev-installed
 	$(BIN)/python -m benchmarks.$(subst -,_,$@) $(ARGS)
+
+# alertbench is not part of this repository; it is in the folder that REFERENCE_DATA names.
+alertbench: .venv/dev-installed
+	promtool=$$($(BIN)/python -c 'from prefixwatch_cli._tools import require_tool; print(require_tool("promtool"))') && \
+	PATH="$${promtool%/*}:$$PATH" GOGC=600 $(BIN)/python "$${REFERENCE_DATA:?}/alertbench/alertbench" alerts/generated/rules.yml $(ARGS)
 
 # Rewrites the committed default rules and dashboards.
 generated: .venv/dev-installed

@@ -27,7 +27,7 @@ class CountingExporter(SpanExporter):
 
 EXPORTER = CountingExporter()
 TRACERS = TracerProvider()
-TRACERS.add_span_processor(BatchSpanProcessor(EXPORTER))
+TRACERS.add_span_processor(BatchSpanProcessor(EXPORTER, max_queue_size=10_000))
 
 
 class Contender(NamedTuple):

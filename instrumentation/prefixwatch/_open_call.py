@@ -17,6 +17,7 @@ from prefixwatch._watcher import Start, Watcher
 _READING_REQUEST = Guard("request")
 _READING_RESPONSE = Guard("response")
 _RECORDING = Guard("record")
+_CHUNKS_PER_SCAN = 32
 
 _encode = json.Encoder(enc_hook=lambda unknown: type(unknown).__name__).encode
 
@@ -32,6 +33,7 @@ class OpenCall:
         self._body = b""
         self._reply = Reply()
         self._framing: Framing | None = None
+        self._unread: list[bytes] = []
         self._answered: float | None = None
         self._first_token: float | None = None
         self._awaits_token = False
@@ -70,14 +72,10 @@ class OpenCall:
 
     def feed(self, chunk: bytes) -> None:
         """The next bytes of the response, in the framing that is expected."""
-        try:
-            if self._awaits_token and self._format.output_event in chunk:
-                self.first_token()
-            if self._framing:
-                self._framing.feed(chunk)
-        except Exception as error:
-            self._framing = None
-            report_fault("response", error)
+        self._unread.append(chunk)
+        # Usage is not needed before the end, and one scan of many chunks is far cheaper than many scans.
+        if self._awaits_token or len(self._unread) >= _CHUNKS_PER_SCAN:
+            self._read_chunks()
 
     def stream_document(self, data: bytes) -> None:
         """One event of a stream, as JSON. It is parsed only if it matters."""
@@ -119,6 +117,7 @@ class OpenCall:
             return
         if self._finalizer:
             self._finalizer.detach()
+        self._read_chunks()
         body, framing, self._body, self._framing = self._body, self._framing, b"", None
         request = Request()
         with _READING_RESPONSE:
@@ -133,3 +132,15 @@ class OpenCall:
             self._watcher.record(
                 self._start, self._provider, model, request, response, self._answered, self._first_token
             )
+
+    def _read_chunks(self) -> None:
+        chunks, self._unread = self._unread, []
+        try:
+            data = b"".join(chunks)
+            if self._awaits_token and self._format.output_event in data:
+                self.first_token()
+            if self._framing and data:
+                self._framing.feed(data)
+        except Exception as error:
+            self._framing = None
+            report_fault("response", error)
