@@ -73,7 +73,7 @@ def test_the_commands_work_in_a_clean_environment(installer, source, version, fu
     port = free_port()
     report = [prefixwatch, "report", "--json", f"http://127.0.0.1:{port}/metrics"]
     output = run(prefixwatch, "run", "--port", port, "--", python, "-c", SERVICE, provider.url, *report, cwd=tmp_path)
-    assert [route["hit_rate"] for route in json.loads(output)["routes"]] == [1]
+    assert [route["hit_rate"] for route in json.loads(output)["services"][0]["routes"]] == [1]
 
     # With no Prometheus to be had, the demo is short. One environment runs the whole of it.
     without_tools = {"PATH": str(python.parent), "PREFIXWATCH_TOOLS": os.devnull}
