@@ -78,5 +78,5 @@ def test_the_commands_work_in_a_clean_environment(installer, source, version, fu
     # With no Prometheus to be had, the demo is short. One environment runs the whole of it.
     without_tools = {"PATH": str(python.parent), "PREFIXWATCH_TOOLS": os.devnull}
     output = run(prefixwatch, "demo", cwd=tmp_path, env=os.environ | ({} if full_demo else without_tools))
-    assert "doc-qa" in output
+    assert "/docs/{name}/ask: system_changed" in output
     assert ("PromptCacheHitRateDrop" in output) == full_demo
