@@ -14,7 +14,7 @@ from prefixwatch.internal import names
 from prefixwatch.internal.price_table import load_price_table
 from prefixwatch.internal.settings import Settings
 
-_MEMORY_MB = 64  # as under `run`
+_MEMORY_MB = 80  # as under `run`
 _TALLIED = (names.REQUESTS, names.MISS_REASONS, names.WASTE_USD, names.COST)
 _REPORTED = (names.WASTE_TOKENS, names.WASTE_USD, names.FIX_TOKENS, names.DIVERGENCES)
 

@@ -88,7 +88,7 @@ def _soak(setup: Setup, calls: int, server: Collect | None = None, *, mode: str 
         reports = map(json.loads, process.stdout)
         while isinstance(report := next(reports, None), int):
             run.megabytes.append(_megabytes(process.pid, "VmRSS"))
-            if calls > _BARE_CALLS:
+            if calls > _BARE_CALLS and mode == "watched":
                 print(f"{report:>9,} calls, {run.megabytes[-1]:.1f} MB", flush=True)
             if mode != "bare" and report < calls:
                 run.scrape(port)
@@ -156,7 +156,7 @@ def main() -> int:
             print("ok  " if holds else "FAIL", text)
             is_met &= holds
         if not setup.is_outside:
-            floor = _soak(setup, _BARE_CALLS, mode="floor").peak_megabytes - bare.peak_megabytes
+            floor = _soak(setup, arguments.calls, mode="floor").peak_megabytes - bare.peak_megabytes
             print(f"     the floor is {floor:.1f} MB: as many spans and series, with none of our code")
     return int(not is_met)
 

@@ -1,9 +1,12 @@
 """Twelve replicas' real records, through servers that restart, fall behind, fill up or see only a share."""
 
+import gc
+import sys
 from collections import defaultdict
 
 import pytest
-from msgspec.structs import replace
+from msgspec import Struct
+from msgspec.structs import astuple, replace
 
 from benchmarks.causes._analysers import Analysers
 from benchmarks.causes._experiment import Experiment
@@ -21,9 +24,13 @@ from benchmarks.causes._traffic import (
     user,
     with_last_marked,
 )
-from prefixwatch._record.batch import NO_FINGERPRINT
+from prefixwatch._analyser.analyser import Analyser
+from prefixwatch._analyser.counters.counters import Counters
+from prefixwatch._record.batch import NO_FINGERPRINT, read_call
 from prefixwatch.internal import names
 from prefixwatch.internal.names import ORDINARY_REASONS, Reason
+from prefixwatch.internal.price_table import load_price_table
+from prefixwatch.internal.settings import Settings
 
 pytestmark = pytest.mark.long
 
@@ -129,11 +136,29 @@ def new_prompts(per_second, seconds):
             yield "gateway", claude(seconds - 1, [user("Again?")], system=marked(f"10:00:00 {system}"))
 
 
-@pytest.mark.parametrize(("per_second", "memory_mb"), [(2, 64 / 25), pytest.param(50, 64, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(("per_second", "memory_mb"), [(2, 80 / 25), pytest.param(50, 80, marks=pytest.mark.slow)])
 def test_the_memory_of_run_holds_fifty_new_prompts_a_second_for_the_ttl(per_second, memory_mb):
     analysers = judged(played(new_prompts(per_second, 300)), memory_mb=memory_mb)
     assert reasons(analysers) == {"first_seen": per_second * 300, "stable_prefix_missed": 1, "system_changed": 1}
     assert analysers.partial_views() == set()
+
+
+def allocated_bytes(root):
+    """Of all the data that it holds. Python rounds each object up to 16 bytes."""
+    sizes, waiting = {}, [root]
+    while waiting:
+        if id(each := waiting.pop()) not in sizes and not callable(each):
+            sizes[id(each)] = -(-sys.getsizeof(each) // 16) * 16
+            waiting += astuple(each) if isinstance(each, Struct) else gc.get_referents(each)
+    return sum(sizes.values())
+
+
+@pytest.mark.parametrize("memory_mb", [1.2, 1.5, 1.9])  # a dict's spare room depends on where between two sizes it is
+def test_a_full_memory_really_takes_no_more_than_its_setting(healthy, memory_mb):
+    analyser = Analyser(Settings(), load_price_table(), Counters(Settings(), lambda: 0), memory_mb)
+    for _, _, call in healthy:
+        analyser.take(read_call(call))
+    assert 0.7 * memory_mb < allocated_bytes(analyser.memory) / 1e6 <= memory_mb
 
 
 def test_a_memory_that_has_to_forget_within_the_ttl_says_so():

@@ -17,7 +17,7 @@ from prefixwatch.internal import UserError
 from prefixwatch.internal.price_table import load_price_table
 from prefixwatch.internal.settings import load_service_settings
 
-_MEMORY_MB = 192  # with the slack of its tables and the series of 200 services, the process stays within 500
+_MEMORY_MB = 256  # with the series of 200 services, the process stays within 500
 _LAST_SCRAPE_SECONDS = 25  # Kubernetes allows 30 for a stop
 _POLL_SECONDS = 0.1
 _GRPC_PORT = 4317

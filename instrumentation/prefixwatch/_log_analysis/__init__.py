@@ -35,7 +35,7 @@ EXPECTED = (
     "Bedrock's invocation logs, OTLP spans in JSON, or a batch's requests and results"
 )
 
-_MEMORY_MB = 192  # for all services together, as on `collect`
+_MEMORY_MB = 256  # for all services together, as on `collect`
 _MOST_BAD_LINES_FIRST = 10_000  # a gateway's own output may come before its first call; more is a wrong file
 _COUNTED, _UNWANTED = "", "unwanted"  # as releases, each of which has counters of its own
 

@@ -29,7 +29,7 @@ from prefixwatch.internal.settings import Settings
 _Key = tuple[tuple[str, str], ...]  # the labels that name one deployment of a service
 
 _TICK_SECONDS = 1
-_BACKLOG_SHARE = 0.4  # of the memory for prompts, and on top of it
+_BACKLOG_SHARE = 0.3  # of the memory for prompts, and on top of it
 _CALLS_A_TURN = 200  # of a backlog, before others get the lock
 _SPANS_A_TURN = 2000  # of one request
 _TICKING = Guard("expiry")

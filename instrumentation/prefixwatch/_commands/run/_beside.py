@@ -14,7 +14,7 @@ from prefixwatch.internal import UserError
 from prefixwatch.internal.price_table import load_price_table
 from prefixwatch.internal.settings import Settings
 
-_MEMORY_MB = 64  # it comes out of the service's own limit
+_MEMORY_MB = 80  # it comes out of the service's own limit
 _NOTHING_ATTACHED = (
     "nothing has attached, so no call is counted: the service must import a supported SDK or framework, "
     "in a Python that has prefixwatch installed and keeps our entry in PYTHONPATH"

@@ -15,11 +15,11 @@ from xxhash import xxh3_64_intdigest
 
 _Value = TypeVar("_Value")
 
-_BYTES_PER_HASH, _BYTES_PER_ENTRY = 120, 220  # measured in CPython 3.11, with the slack of a dict
+_BYTES_PER_HASH, _BYTES_PER_ENTRY = 165, 300  # in CPython 3.11; a dict that forgets has room for up to 4 times its keys
 _BYTES_PER_RUN, _BYTES_PER_DIGEST = 200, 8
 _SHORTEST_TTL = 300
 _LONG_TTL = 3600
-_KEPT_FOR_GOOD_BYTES = 4_000_000  # a quiet route's prompts are remembered for days, in each table
+_KEPT_FOR_GOOD_BYTES = 5_500_000  # a quiet route's prompts are remembered for days, in each table
 _AGEING_SECONDS = 10
 _CALLS_BETWEEN_WEIGHINGS = 8
 _SLICES = 32  # of a shard, which is forgotten one slice at a time
