@@ -78,6 +78,7 @@ def assert_serves_others(collect):
     assert collect.scrape().total("requests_total") == before + 2
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", BOMBS)
 def test_millions_of_empty_items_are_refused_at_a_stated_number(collect, name):
     signal, content_type, body = BOMBS[name]

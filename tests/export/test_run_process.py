@@ -196,6 +196,8 @@ def run(arguments, variables, folder):
         return subprocess.run(command, env=environment, cwd=folder, capture_output=True, text=True, timeout=90)
 
 
+@pytest.mark.long
+@pytest.mark.every_python
 @pytest.mark.parametrize(("flags", "variables", "named"), TROUBLES)
 def test_a_trouble_of_ours_is_one_line_and_stops_the_service_only_if_strict(flags, variables, named, tmp_path):
     strict = run(f"{flags} --strict -- touch ran", variables, tmp_path)

@@ -28,6 +28,8 @@ from prefixwatch_cli._tools import require_tool
 from tests.alerts.support import AWKWARD_ROUTE, fetch, receiver, until
 from tests.report.support import calls, line, serving
 
+pytestmark = pytest.mark.long
+
 SETTINGS = f"""
 [alerts]
 grafana_url = "SITE/grafana"
@@ -155,7 +157,6 @@ def own_alertmanager(folder, text):
         yield url
 
 
-@pytest.mark.long
 def test_it_says_how_each_service_route_and_page_stands_and_sends_nothing(stack, doctor):
     before = fetch(f"{stack.manager}/api/v2/alerts?filter=alertname=PromptCacheTestPage")
     text = doctor(*stack.servers, status=1)
@@ -188,7 +189,6 @@ def test_it_says_how_each_service_route_and_page_stands_and_sends_nothing(stack,
     assert fetch(f"{stack.manager}/api/v2/alerts?filter=alertname=PromptCacheTestPage") == before
 
 
-@pytest.mark.long
 def test_one_test_page_reaches_the_routes_team_and_resolves_itself(stack, doctor, tmp_path):
     def notifications():
         return [body for _, body in stack.received if body["commonLabels"]["alertname"] == "PromptCacheTestPage"]
@@ -210,7 +210,6 @@ def test_one_test_page_reaches_the_routes_team_and_resolves_itself(stack, doctor
     assert page["labels"]["route"] != "ask"
 
 
-@pytest.mark.long
 def test_a_silence_is_a_problem_only_while_it_lasts(stack, doctor):
     words = (*stack.servers, "--match=job=api,route=ask")
     now = datetime.now(UTC)
@@ -305,7 +304,6 @@ def test_an_alertmanager_that_refuses_what_prometheus_sends_is_not_ok(stack, doc
     assert f"note Prometheus is set to send alerts to {site}. It answers from here. Since it started, " in text
 
 
-@pytest.mark.long
 def test_rules_that_are_loaded_twice_or_fail(stack, doctor, tmp_path):
     clash = 'label_replace(vector(1), "a", "1", "", "") or label_replace(vector(1), "a", "2", "", "")'
     rule = {"record": "route:prompt_cache_fault:since", "expr": clash, "labels": {"a": "same"}}

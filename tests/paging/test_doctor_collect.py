@@ -12,6 +12,8 @@ from prefixwatch.internal.names import Outcome
 from prefixwatch_alerts.figures import LAST_QUIET_UNTIL
 from prefixwatch_cli._main import main
 
+pytestmark = pytest.mark.long
+
 # The history runs on past the present, so that it makes no difference how long the tests take.
 MINUTES, MOVED = 70, 30
 COLLECT = "collect:9464"
@@ -112,7 +114,6 @@ def test_a_service_that_only_gains_a_label_is_not_told_that_it_loses_its_normals
     assert "began on collect" not in doctor("gains")
 
 
-@pytest.mark.long
 def test_a_service_with_no_heartbeat_has_not_stopped_until_its_time_is_up(doctor):
     assert doctor("lambda").startswith("Services ok lambda has no heartbeat, and may be quiet until 20")
     for job in ("expired", "attached"):
