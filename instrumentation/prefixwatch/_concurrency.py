@@ -10,9 +10,9 @@ from typing import Generic, TypeVar
 _T = TypeVar("_T")
 
 _CAPACITY = 10_000
-# Threads that do nothing but submit could outrun the one that runs the tasks, so a long queue makes them pause.
+# Many busy threads leave the one that runs the tasks too little of the interpreter, so a long queue makes them pause.
 _LONG_QUEUE = 256
-_PAUSE_SECONDS = 0.005
+_PAUSE_SECONDS, _MOST_PAUSES = 0.005, 40  # twice what a long queue of calls takes to judge
 
 
 class TaskQueue:
@@ -26,15 +26,15 @@ class TaskQueue:
         self._tasks: deque[Callable[[], object]] = deque()
         self._lock = RLock()  # only ever taken by `with`, which a signal handler's exception cannot leave held
         self._busy = False
-        self._dropped = 0
+        self._dropped = self._begun = 0
 
     def submit(self, task: Callable[[], object]) -> None:
         if len(self._tasks) < _CAPACITY:
             self._tasks.append(task)
         else:
             self._dropped += 1
-        if self._busy and _LONG_QUEUE < len(self._tasks) < _CAPACITY:
-            time.sleep(_PAUSE_SECONDS)
+        if _LONG_QUEUE < len(self._tasks) < _CAPACITY:
+            self._give_way()
         self._drain()
 
     def read(self, reader: Callable[[], _T]) -> _T:
@@ -42,6 +42,15 @@ class TaskQueue:
         result = self._take_turn(reader)
         self._drain()
         return result
+
+    def _give_way(self) -> None:
+        """Until the queue is empty, so that the thread that runs it can go back to its own request."""
+        begun = None
+        for _ in range(_MOST_PAUSES):
+            if not (self._busy and self._tasks) or begun == self._begun:  # a runner that is stuck must not hold others
+                return
+            begun = self._begun
+            time.sleep(_PAUSE_SECONDS)
 
     def _drain(self) -> None:
         while self._tasks and not self._busy:
@@ -54,6 +63,7 @@ class TaskQueue:
             try:
                 self._busy = True
                 for _ in range(len(self._tasks)):
+                    self._begun += 1
                     self._tasks.popleft()()
                 dropped, self._dropped = self._dropped, 0
                 if dropped:

@@ -1,6 +1,7 @@
 import gc
 import threading
 import weakref
+from types import SimpleNamespace
 
 import pytest
 from opentelemetry.exporter.prometheus import PrometheusMetricReader
@@ -176,6 +177,34 @@ def test_a_thread_does_not_wait_for_one_that_is_reading():
 
     assert queue.read(submit_from_another_thread) == (False, [])
     assert handled == ["item"]
+
+
+@pytest.mark.parametrize(("tasks_a_pause", "pauses"), [(10, 10), (0, 1), (2, 40)], ids=["quick", "stuck", "slow"])
+def test_a_long_queue_makes_a_thread_give_way_but_only_briefly_and_while_it_moves(monkeypatch, tasks_a_pause, pauses):
+    queue, may_end, began, paused = TaskQueue(print), threading.Semaphore(0), threading.Semaphore(0), []
+
+    def task():
+        began.release()
+        may_end.acquire()
+
+    def pause(seconds):
+        paused.append(seconds)
+        for _ in range(tasks_a_pause):
+            may_end.release()
+            assert began.acquire(timeout=60)
+
+    runner = threading.Thread(target=queue.submit, args=[task], daemon=True)
+    runner.start()
+    began.acquire()
+    for _ in range(99):
+        queue.submit(task)
+    monkeypatch.setattr("prefixwatch._concurrency._LONG_QUEUE", 99)
+    monkeypatch.setattr("prefixwatch._concurrency.time", SimpleNamespace(sleep=pause))
+    queue.submit(task)
+    may_end.release(101)
+    runner.join()
+
+    assert len(paused) == pauses
 
 
 def test_a_queue_that_cannot_be_handled_stops_growing_and_reports_what_it_dropped(monkeypatch):
