@@ -7,6 +7,7 @@ from typing import Any
 
 from benchmarks.causes._replay import Ended
 from prefixwatch._analyser.counters.store import samples
+from prefixwatch._commands.run._beside import MEMORY_MB
 from prefixwatch._delivery.outbox import encode
 from prefixwatch._record.batch import FORMAT, Batch, SentCall, read_batch
 from prefixwatch._server.server import Server
@@ -14,7 +15,6 @@ from prefixwatch.internal import names
 from prefixwatch.internal.price_table import load_price_table
 from prefixwatch.internal.settings import Settings
 
-_MEMORY_MB = 80  # as under `run`
 _TALLIED = (names.REQUESTS, names.MISS_REASONS, names.WASTE_USD, names.COST)
 _REPORTED = (names.WASTE_TOKENS, names.WASTE_USD, names.FIX_TOKENS, names.DIVERGENCES)
 
@@ -25,7 +25,7 @@ Tally = Counter[tuple[names.Metric, str, str]]  # by metric, route, and outcome 
 class Analysers:
     """One server for all replicas, as with `collect.endpoint`, or else one for each."""
 
-    def __init__(self, *, shared: bool, memory_mb: float = _MEMORY_MB) -> None:
+    def __init__(self, *, shared: bool, memory_mb: float = MEMORY_MB) -> None:
         self.now = 0.0
         self._shared = shared
         self._numbers: dict[int, Iterator[int]] = defaultdict(lambda: count(1))

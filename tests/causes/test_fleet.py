@@ -26,6 +26,7 @@ from benchmarks.causes._traffic import (
 )
 from prefixwatch._analyser.analyser import Analyser
 from prefixwatch._analyser.counters.counters import Counters
+from prefixwatch._commands.run._beside import MEMORY_MB
 from prefixwatch._record.batch import NO_FINGERPRINT, read_call
 from prefixwatch.internal import names
 from prefixwatch.internal.names import ORDINARY_REASONS, Reason
@@ -136,7 +137,9 @@ def new_prompts(per_second, seconds):
             yield "gateway", claude(seconds - 1, [user("Again?")], system=marked(f"10:00:00 {system}"))
 
 
-@pytest.mark.parametrize(("per_second", "memory_mb"), [(2, 80 / 25), pytest.param(50, 80, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    ("per_second", "memory_mb"), [(2, MEMORY_MB / 25), pytest.param(50, MEMORY_MB, marks=pytest.mark.slow)]
+)
 def test_the_memory_of_run_holds_fifty_new_prompts_a_second_for_the_ttl(per_second, memory_mb):
     analysers = judged(played(new_prompts(per_second, 300)), memory_mb=memory_mb)
     assert reasons(analysers) == {"first_seen": per_second * 300, "stable_prefix_missed": 1, "system_changed": 1}

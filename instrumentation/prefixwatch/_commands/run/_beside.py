@@ -14,7 +14,7 @@ from prefixwatch.internal import UserError
 from prefixwatch.internal.price_table import load_price_table
 from prefixwatch.internal.settings import Settings
 
-_MEMORY_MB = 80  # it comes out of the service's own limit
+MEMORY_MB = 80  # it comes out of the service's own limit
 _NOTHING_ATTACHED = (
     "nothing has attached, so no call is counted: the service must import a supported SDK or framework, "
     "in a Python that has prefixwatch installed and keeps our entry in PYTHONPATH"
@@ -30,7 +30,7 @@ class ServerBeside:
             with tolerating("run exports no spans", strict=strict):
                 self.pushers.append(spans := SpanPusher())
         self._spans_go_to = f"or else to {spans.where}" if spans else "if it has one"
-        self._server = server = Server(settings, load_price_table(settings.price_table), _MEMORY_MB, spans)
+        self._server = server = Server(settings, load_price_table(settings.price_table), MEMORY_MB, spans)
         server.open_beside()
         count_errors_with(server.count_error_beside)
         self._intake = LocalIntake(listener, partial(server.take_batch, resource=None), self.export_now)
